@@ -1,0 +1,1 @@
+"""The Retina Screen service."""

@@ -1,0 +1,61 @@
+"""The manifest: everything about a bundle but its weights."""
+
+import hashlib
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from app.imaging.views import LandmarkView, View, WholeView
+from app.screening.findings import Disease
+from app.screening.validation import Validation
+
+MANIFEST = "manifest.json"
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class GateSpec(_Frozen):
+    """A network from `image` (uint8, NHWC) to `poor`, one probability an image."""
+
+    file: str
+    view: WholeView
+    threshold: float
+    close_up: LandmarkView | None = None
+    """Set for a gate that finds the disc and fovea, and then looks again at the posterior pole."""
+    recipe: dict[str, JsonValue] = {}
+
+
+class DetectorSpec(_Frozen):
+    """A network from `image` to each disease's class probabilities, and maybe `<disease>_map`."""
+
+    file: str
+    view: View
+    diseases: dict[str, Disease]
+    recipe: dict[str, JsonValue] = {}
+
+
+class Manifest(_Frozen):
+    format: Literal[1] = 1
+    gate: GateSpec
+    detectors: tuple[DetectorSpec, ...]
+    files: dict[str, str]
+    """The SHA-256 of each of the bundle's files, by name."""
+    validations: tuple[Validation, ...] = ()
+
+    @property
+    def diseases(self) -> dict[str, Disease]:
+        return {name: disease for d in self.detectors for name, disease in d.diseases.items()}
+
+    @property
+    def weights_id(self) -> str:
+        """Names the weights and the preprocessing: a change to either voids a validation."""
+        gate = self.gate.model_dump_json(include={"view", "close_up", "threshold"})
+        views = [detector.model_dump_json(include={"view"}) for detector in self.detectors]
+        weights = [self.files[self.gate.file], *(self.files[d.file] for d in self.detectors)]
+        return short_hash("\n".join([gate, *views, *weights]).encode())
+
+
+def short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Pure rules: labels, consensus, consistency, recommendation, validation criteria."""
