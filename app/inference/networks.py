@@ -1,0 +1,53 @@
+"""A bundle's networks, ready to look at pictures."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from app.imaging.picture import Picture
+from app.imaging.views import Landmarks, see
+from app.inference.bundle import Bundle
+from app.inference.gate import run_gate
+from app.inference.heatmaps import heatmap
+from app.inference.runtime import Session
+from app.screening.assessment import Anatomy, Assessment
+
+
+class Networks:
+    """Safe to share between threads."""
+
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        self.bundle = bundle
+        self._specs = (bundle.manifest.gate, *bundle.manifest.detectors)
+        self._sessions = {s.file: Session(bundle.folder / s.file, threads) for s in self._specs}
+        self.provider = self._sessions[bundle.manifest.gate.file].provider
+
+    def warm_up(self) -> None:
+        for spec in self._specs:
+            self._sessions[spec.file].run(np.zeros((spec.view.height, spec.view.width, 3), np.uint8))
+
+    def gate(self, picture: Picture) -> Assessment:
+        """Raises `Refusal` for what is no colour photograph of a retina."""
+        spec = self.bundle.manifest.gate
+        return run_gate(self._sessions[spec.file], spec, picture)
+
+    def detect(self, picture: Picture, gated: Assessment) -> Assessment:
+        landmarks = working_landmarks(gated.anatomy, picture)
+        scores, maps = {}, dict(gated.maps)
+        for spec in self.bundle.manifest.detectors:
+            outputs = self._sessions[spec.file].run(see(spec.view, picture.pixels, landmarks))
+            box = spec.view.box(picture.pixels.size, landmarks)
+            for disease in spec.diseases:
+                scores[disease] = tuple(outputs[disease].tolist())
+                if (evidence := outputs.get(f"{disease}_map")) is not None:
+                    maps[disease] = heatmap(evidence, box, picture)
+        return replace(gated, scores=scores, maps=maps)
+
+
+def working_landmarks(anatomy: Anatomy, picture: Picture) -> Landmarks | None:
+    """The gate's disc and fovea in the pixels that views are cut from."""
+    if anatomy.disc is None or anatomy.fovea is None:
+        return None
+    scale = picture.reduction
+    disc, fovea = ((x / scale, y / scale) for x, y in (anatomy.disc, anatomy.fovea))
+    return Landmarks(disc, fovea)
