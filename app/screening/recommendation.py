@@ -1,0 +1,113 @@
+"""Rule 7: what should happen next, and why."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from app.screening.assessment import Assessment, Side
+from app.screening.consensus import consensus, consistency, shows_other_side, voting
+from app.screening.findings import Finding, Label
+from app.screening.image import Reason
+from app.screening.protocol import Protocol
+
+REPEATED_FAILURES = 3
+"""DLIFS suspects the optical media after this many poor images."""
+
+
+class Recommendation(StrEnum):
+    """In order of precedence."""
+
+    REFER = "refer"
+    RETAKE = "retake"
+    REVIEW = "review"
+    NO_REFERRAL = "no_referral"
+
+
+_CALLS_FOR = {
+    "finding_present": Recommendation.REFER,
+    "finding_suspicious": Recommendation.REFER,
+    "repeatedly_ungradable": Recommendation.REFER,
+    "no_gradable_image": Recommendation.RETAKE,
+    "findings_disagree": Recommendation.REVIEW,
+    "sides_disagree": Recommendation.REVIEW,
+    "side_mismatch": Recommendation.REVIEW,
+    "mostly_ungradable": Recommendation.REVIEW,
+    "not_validated": Recommendation.REVIEW,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    consensus: dict[str, Finding] | None
+    consistency: dict[str, bool] | None
+    recommendation: Recommendation
+    reasons: tuple[Reason, ...]
+
+
+def judge(
+    images: Sequence[Assessment], declared: Side | None, protocol: Protocol, site: str
+) -> Verdict:
+    voters = voting(images, declared)
+    findings = consensus(voters, protocol, site)
+    agreement = consistency(voters, protocol, site)
+    reasons = (
+        *_of_findings(findings or {}, agreement or {}, protocol),
+        *_of_quality(images),
+        *_of_sides(images, declared),
+        *_of_validation(images, protocol, site),
+    )
+    reasons = tuple(sorted(reasons, key=lambda reason: list(_CALLS_FOR).index(reason.code)))
+    recommendation = _CALLS_FOR[reasons[0].code] if reasons else Recommendation.NO_REFERRAL
+    return Verdict(findings, agreement, recommendation, reasons)
+
+
+def priority(recommendation: Recommendation, reasons: Sequence[Reason]) -> int:
+    """A visit's place in a worklist: referrals are 0, and those only unvalidated come last."""
+    only_unvalidated = {reason.code for reason in reasons} == {"not_validated"}
+    return 10 * list(Recommendation).index(recommendation) + (5 if only_unvalidated else 0)
+
+
+def _of_findings(
+    findings: dict[str, Finding], agreement: dict[str, bool], protocol: Protocol
+) -> Iterator[Reason]:
+    for name, finding in findings.items():
+        title = protocol.diseases[name].title
+        if finding.label is not Label.ABSENT:
+            yield Reason(f"finding_{finding.label}", f"{title}: {finding.label}.")
+        if not agreement.get(name, True):
+            yield Reason("findings_disagree", f"{title}: the images disagree.")
+
+
+def _of_quality(images: Sequence[Assessment]) -> Iterator[Reason]:
+    passed = sum(image.quality.gradable for image in images)
+    failed = len(images) - passed
+    if passed == 0 and failed >= REPEATED_FAILURES:
+        yield Reason(
+            "repeatedly_ungradable",
+            f"All {failed} images were ungradable. The eye's optical media may be the cause.",
+        )
+    if passed == 0:
+        yield Reason("no_gradable_image", "No image is gradable yet, so no disease was assessed.")
+    if passed == 1 and failed >= REPEATED_FAILURES:
+        yield Reason("mostly_ungradable", f"One image was gradable, and {failed} were not.")
+
+
+def _of_sides(images: Sequence[Assessment], declared: Side | None) -> Iterator[Reason]:
+    if {image.anatomy.laterality for image in images} >= set(Side):
+        yield Reason("sides_disagree", "Some images show a left eye, and some a right eye.")
+    if count := sum(shows_other_side(image, declared) for image in images):
+        yield Reason(
+            "side_mismatch",
+            f"This eye was declared {declared}, but {count} of {len(images)} images show the "
+            "other side, and do not count towards the findings. Check which eye was photographed.",
+        )
+
+
+def _of_validation(images: Sequence[Assessment], protocol: Protocol, site: str) -> Iterator[Reason]:
+    gradable = [image for image in images if image.quality.gradable]
+    if not all(protocol.is_validated(site, image.camera) for image in gradable or images):
+        yield Reason(
+            "not_validated",
+            "The models are not validated for this site and kind of camera, "
+            "so only a clinician can clear this eye.",
+        )

@@ -1,0 +1,93 @@
+"""The report on one eye at one visit."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from app.screening.assessment import Assessment, Side
+from app.screening.consensus import visit_rules, voting
+from app.screening.findings import Finding
+from app.screening.identity import Identity
+from app.screening.image import ImageReport, ImageResult, Reason, report_image
+from app.screening.protocol import Protocol
+from app.screening.recommendation import Recommendation, judge
+from app.screening.scope import Scope, describe_scope
+
+
+@dataclass(frozen=True)
+class Visit:
+    """All that a report is made from."""
+
+    site: str
+    eye: Identity
+    date: datetime.date
+    revision: int
+    protocol: Protocol
+    results: Sequence[ImageResult]
+
+
+@dataclass(frozen=True)
+class VisitSummary:
+    date: datetime.date
+    images: int
+    gradable: int
+
+
+@dataclass(frozen=True)
+class EarlierVisit(VisitSummary):
+    consensus: dict[str, Finding] | None
+    recommendation: Recommendation
+
+
+@dataclass(frozen=True)
+class Report:
+    eye_id: str
+    patient_id: str | None
+    laterality: Side | None
+    """As declared."""
+    visit: VisitSummary
+    model: str
+    revision: int
+    consensus: dict[str, Finding] | None
+    consistency: dict[str, bool] | None
+    recommendation: Recommendation
+    reasons: tuple[Reason, ...]
+    scope: Scope
+    images: tuple[ImageReport, ...]
+    earlier_visits: tuple[EarlierVisit, ...] = ()
+    """Newest first. Always empty in an answer to a station."""
+
+
+def report_visit(visit: Visit) -> Report:
+    protocol, site, side = visit.protocol, visit.site, visit.eye.laterality
+    results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
+    images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
+    verdict = judge(images, side, protocol, site)
+    return Report(
+        eye_id=visit.eye.resolve(),
+        patient_id=visit.eye.patient_id,
+        laterality=side,
+        visit=VisitSummary(visit.date, len(images), sum(i.quality.gradable for i in images)),
+        model=protocol.bundle_id,
+        revision=visit.revision,
+        consensus=verdict.consensus,
+        consistency=verdict.consistency,
+        recommendation=verdict.recommendation,
+        reasons=verdict.reasons,
+        scope=describe_scope(visit_rules(voting(images, side), protocol, site), protocol),
+        images=tuple(report_image(result, protocol, site) for result in results),
+    )
+
+
+def with_history(report: Report, earlier: Sequence[Report]) -> Report:
+    """Add the visits before this one, and name each referral among them."""
+    visits = tuple(
+        EarlierVisit(r.visit.date, r.visit.images, r.visit.gradable, r.consensus, r.recommendation)
+        for r in earlier
+    )
+    referrals = tuple(
+        Reason("earlier_referral", f"The referral of {visit.date} has not been reviewed.")
+        for visit in visits
+        if visit.recommendation is Recommendation.REFER
+    )
+    return replace(report, earlier_visits=visits, reasons=report.reasons + referrals)
