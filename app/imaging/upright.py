@@ -1,0 +1,57 @@
+"""Upright 8-bit RGB from an image in any mode and orientation, with no full-size copy."""
+
+import hashlib
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+from PIL import Image
+from PIL.Image import Transpose
+
+_STRIP_ROWS = 256
+_TURNS = {
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+"""By EXIF orientation."""
+_SIDEWAYS = (5, 6, 7, 8)
+_FAR_END_FIRST = (3, 4, 7, 8)
+
+
+def upright_size(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation in _SIDEWAYS else size
+
+
+def upright(image: Image.Image, orientation: int) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion clips at 255, which turns the picture white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def reduce_and_hash(image: Image.Image, orientation: int, factor: int) -> tuple[Image.Image, str]:
+    """The upright image at 1/`factor` scale, and the hash of its full-size pixels."""
+    width, height = upright_size(image.size, orientation)
+    reduced = Image.new("RGB", (ceil(width / factor), ceil(height / factor)))
+    digest = hashlib.sha256(f"{width}x{height}".encode())
+    for top, strip in _strips(image, orientation):
+        digest.update(strip.tobytes())
+        reduced.paste(strip.reduce(factor), (0, top // factor))
+    return reduced, digest.hexdigest()
+
+
+def _strips(image: Image.Image, orientation: int) -> Iterator[tuple[int, Image.Image]]:
+    width, height = upright_size(image.size, orientation)
+    for top in range(0, height, _STRIP_ROWS):
+        near, far = top, min(top + _STRIP_ROWS, height)
+        if orientation in _FAR_END_FIRST:
+            near, far = height - far, height - near
+        box = (near, 0, far, width) if orientation in _SIDEWAYS else (0, near, width, far)
+        yield top, upright(image.crop(box), orientation)
