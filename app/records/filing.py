@@ -1,0 +1,178 @@
+"""Putting an image on record, under rules 2, 4 and 6."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
+
+from app.imaging.decode import FileFacts
+from app.records.reports import visit_report
+from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, RevisionRow, VisitRow, now
+from app.screening.assessment import Assessment
+from app.screening.dates import Moment
+from app.screening.identity import Identity
+from app.screening.image import Reason, image_id_of
+from app.screening.protocol import Protocol
+from app.screening.recommendation import Recommendation, priority
+from app.screening.refusal import Refusal
+from app.screening.report import Report
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An image, and where it is to go."""
+
+    site: str
+    station: str
+    identity: Identity
+    date: date
+    captured_at: Moment | None
+    received_at: datetime
+    file: str
+    facts: FileFacts
+
+    @property
+    def image_id(self) -> str:
+        return image_id_of(self.site, self.facts.fingerprint)
+
+
+@dataclass(frozen=True)
+class Filing:
+    image: ImageRow
+    duplicate: bool
+    before: Report | None
+    """The visit's report without the image, if there was a visit."""
+    after: Report
+
+
+class Unscreened(Exception):
+    """The visit holds images that the bundle must screen before it can judge the visit."""
+
+    def __init__(self, originals: dict[str, str]) -> None:
+        super().__init__()
+        self.originals = originals
+        """Each image's address in the store, by its id."""
+
+
+def find_duplicate(session: Session, entry: Entry) -> ImageRow | None:
+    """The same picture, if the eye has it already. Refuses an entry that contradicts the record."""
+    eye_id = entry.identity.resolve()
+    if eye := session.scalar(select(EyeRow).filter_by(site=entry.site, eye_id=eye_id)):
+        eye.identity.merge(entry.identity)
+    image = session.get(ImageRow, entry.image_id)
+    if image and image.visit.eye.eye_id != eye_id:
+        raise Refusal(
+            "duplicate_conflict",
+            "The same picture is already filed under another eye. "
+            "Check the patient, the side and the file.",
+        )
+    if image and image.withdrawn_at:
+        raise Refusal("duplicate_conflict", "The same picture was withdrawn from this eye.")
+    return image
+
+
+def file_image(
+    session: Session,
+    entry: Entry,
+    sha256: str,
+    protocol: Protocol,
+    outcomes: Mapping[str, Assessment | Refusal],
+) -> Filing:
+    """Add the image to its visit, unless the picture is on record already.
+
+    `outcomes` is what the protocol's bundle made of this image, and of any others, by image id.
+    """
+    eye = claim_eye(session, entry.site, entry.identity)
+    if duplicate := find_duplicate(session, entry):
+        report = visit_report(session, duplicate.visit)
+        return Filing(duplicate, True, report, report)
+    visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
+    before = visit_report(session, visit) if visit else None
+    image = ImageRow(
+        id=entry.image_id,
+        site=entry.site,
+        visit=open_visit(session, eye, entry.date, protocol),
+        file=entry.file,
+        sha256=sha256,
+        media_type=entry.facts.media_type,
+        width=entry.facts.size[0],
+        height=entry.facts.size[1],
+        captured_at=entry.captured_at.isoformat() if entry.captured_at else None,
+        station=entry.station,
+        received_at=entry.received_at,
+    )
+    session.add(image)
+    session.flush()
+    add_results(session, image.visit, outcomes)
+    return Filing(image, False, before, refresh_visit(session, image.visit))
+
+
+def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
+    """Lock the eye, making it if it is new, and add what `identity` knows of it."""
+    where = {"site": site, "eye_id": identity.resolve()}
+    eye = session.scalar(select(EyeRow).filter_by(**where).with_for_update()) or EyeRow(**where)
+    known = eye.identity.merge(identity)
+    side_is_news = known.laterality != eye.laterality
+    eye.patient_id, eye.laterality = known.patient_id, known.laterality
+    eye.issuer, eye.birth_date = known.issuer, known.birth_date
+    session.add(eye)
+    session.flush()
+    if side_is_news:
+        for visit in session.scalars(select(VisitRow).filter_by(eye_pk=eye.id)).all():
+            refresh_visit(session, visit)
+    return eye
+
+
+def open_visit(session: Session, eye: EyeRow, day: date, protocol: Protocol) -> VisitRow:
+    """The eye's visit on that day, in a revision that the protocol's bundle judges."""
+    if not session.scalar(select(exists().where(BundleRow.id == protocol.bundle_id))):
+        session.add(BundleRow(id=protocol.bundle_id, protocol=protocol))
+        session.flush()
+    visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=day)) or VisitRow(
+        site=eye.site,
+        eye=eye,
+        date=day,
+        revision=0,
+        recommendation=Recommendation.RETAKE,
+        priority=priority(Recommendation.RETAKE, ()),
+    )
+    if visit.bundle_id != protocol.bundle_id:
+        visit.bundle_id, visit.revision = protocol.bundle_id, visit.revision + 1
+        session.add(visit)
+        session.flush()
+        session.add(
+            RevisionRow(visit_id=visit.id, number=visit.revision, bundle_id=visit.bundle_id)
+        )
+    return visit
+
+
+def add_results(
+    session: Session, visit: VisitRow, outcomes: Mapping[str, Assessment | Refusal]
+) -> None:
+    """Give every image of the visit a result from the visit's bundle, or raise `Unscreened`."""
+    has_result = exists().where(
+        ResultRow.image_id == ImageRow.id, ResultRow.bundle_id == visit.bundle_id
+    )
+    lacking = session.scalars(
+        select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).where(~has_result)
+    ).all()
+    if unscreened := {image.id: image.sha256 for image in lacking if image.id not in outcomes}:
+        raise Unscreened(unscreened)
+    for image in lacking:
+        result = ResultRow(image_id=image.id, bundle_id=visit.bundle_id, maps={})
+        if isinstance(outcome := outcomes[image.id], Refusal):
+            result.refusal = Reason(outcome.code, outcome.message)
+        else:
+            result.assessment, result.maps = replace(outcome, maps={}), outcome.maps
+        session.add(result)
+
+
+def refresh_visit(session: Session, visit: VisitRow) -> Report:
+    """Copy the report's outcome to the visit's row. Call it after any change to the visit."""
+    report = visit_report(session, visit)
+    visit.recommendation = report.recommendation
+    visit.priority = priority(report.recommendation, report.reasons)
+    visit.changed_at = now()
+    return report

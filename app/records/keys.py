@@ -1,0 +1,72 @@
+"""Access keys. Only their hashes are kept."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.records.store import writing_durably
+from app.records.tables import KeyRow, now
+from app.screening.identity import parse_id
+from app.screening.refusal import Refusal
+from app.screening.roles import Role
+from app.settings import DEFAULT_SITE
+
+
+@dataclass(frozen=True)
+class Caller:
+    key_id: int
+    name: str
+    role: Role
+    site: str
+
+    def may_act_as(self, role: Role) -> bool:
+        return self.role in (role, Role.ADMIN)
+
+
+def create_key(session: Session, name: str, role: Role, site: str = DEFAULT_SITE) -> str:
+    clean_name, clean_site = parse_id("The name", name), parse_id("The site", site)
+    if not clean_name or not clean_site:
+        raise Refusal("invalid_id", "A key's name and site cannot be blank.")
+    key = f"rs_{secrets.token_urlsafe(32)}"
+    session.add(KeyRow(name=clean_name, role=role, site=clean_site, sha256=_hash(key)))
+    return key
+
+
+def create_first_admin_key(session: Session, path: Path) -> bool:
+    """Write an admin key to `path`, unless there has ever been one."""
+    if session.scalar(select(KeyRow.id).filter_by(role=Role.ADMIN).limit(1)):
+        return False
+    with writing_durably(path) as file:
+        file.write(f"{create_key(session, 'admin', Role.ADMIN)}\n".encode())
+    return True
+
+
+def find_caller(session: Session, key: str) -> Caller | None:
+    row = session.scalar(select(KeyRow).filter_by(sha256=_hash(key), revoked_at=None))
+    return Caller(row.id, row.name, row.role, row.site) if row else None
+
+
+def list_keys(session: Session) -> list[KeyRow]:
+    return list(session.scalars(select(KeyRow).order_by(KeyRow.id)))
+
+
+def revoke_key(session: Session, name_or_id: str) -> KeyRow:
+    """Revoke the one live key with this name, or with this id written as `#7`."""
+    live = [row for row in list_keys(session) if not row.revoked_at]
+    found = [row for row in live if name_or_id in (row.name, f"#{row.id}")]
+    if not found:
+        raise Refusal("unknown_key", f"No live key is called {name_or_id!r}.")
+    if len(found) > 1:
+        ids = ", ".join(f"'#{row.id}' (site {row.site})" for row in found)
+        raise Refusal("ambiguous_key", f"Several keys are called {name_or_id!r}. Name one: {ids}.")
+    found[0].revoked_at = now()
+    return found[0]
+
+
+def _hash(key: str) -> str:
+    # A key is 256 random bits, so a slow, salted hash would add nothing.
+    return hashlib.sha256(key.encode()).hexdigest()

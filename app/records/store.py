@@ -1,0 +1,60 @@
+"""Original files, each under its SHA-256."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+
+class ImageStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def put(self, file: IO[bytes]) -> str:
+        """Return the file's address, once it would survive a power cut."""
+        digest = hashlib.sha256()
+        file.seek(0)
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+        path = self._path(digest.hexdigest())
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file.seek(0)
+        with writing_durably(path) as copy:
+            shutil.copyfileobj(file, copy, 2**20)
+        # Another thread may have made these folders a moment ago, and not yet synced them.
+        for folder in path.parents[1:4]:
+            _sync(folder)
+        return path.name
+
+    def open(self, sha256: str) -> IO[bytes]:
+        return self._path(sha256).open("rb")
+
+    def _path(self, sha256: str) -> Path:
+        return self.folder / sha256[:2] / sha256[2:4] / sha256
+
+
+@contextmanager
+def writing_durably(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that only its owner can read. It appears whole or not at all."""
+    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        Path(partial).replace(path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    _sync(path.parent)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

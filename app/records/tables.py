@@ -1,0 +1,148 @@
+"""The schema. A change here needs a migration in alembic/versions."""
+
+import datetime as dt
+
+from sqlalchemy import ForeignKey, Index, MetaData, String, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from app.records.columns import Frozen, Serial, UtcTime, words
+from app.screening.assessment import Assessment, Heatmap, Side
+from app.screening.identity import Identity
+from app.screening.image import Reason
+from app.screening.protocol import Protocol
+from app.screening.recommendation import Recommendation
+from app.screening.roles import Role
+
+
+def now() -> dt.datetime:
+    return dt.datetime.now(dt.UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {str: String(255), dt.datetime: UtcTime}  # noqa: RUF012
+
+
+class KeyRow(Base):
+    __tablename__ = "keys"
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    name: Mapped[str]
+    role: Mapped[Role] = mapped_column(words(Role))
+    site: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[dt.datetime] = mapped_column(default=now)
+    revoked_at: Mapped[dt.datetime | None]
+
+
+class BundleRow(Base):
+    """What reports need of each bundle that has judged a visit."""
+
+    __tablename__ = "bundles"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    protocol: Mapped[Protocol] = mapped_column(Frozen(Protocol))
+    created_at: Mapped[dt.datetime] = mapped_column(default=now)
+
+
+class EyeRow(Base):
+    """Whoever changes an eye's visits or images locks this row first."""
+
+    __tablename__ = "eyes"
+    __table_args__ = (UniqueConstraint("site", "eye_id"), Index(None, "site", "patient_id"))
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    site: Mapped[str]
+    eye_id: Mapped[str]
+    patient_id: Mapped[str | None]
+    laterality: Mapped[Side | None] = mapped_column(words(Side))
+    issuer: Mapped[str | None]
+    birth_date: Mapped[dt.date | None]
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.eye_id, self.patient_id, self.laterality, self.issuer, self.birth_date)
+
+
+class VisitRow(Base):
+    """A report is worked out from results. Its outcome is copied here for worklists to sort by."""
+
+    __tablename__ = "visits"
+    __table_args__ = (
+        UniqueConstraint("eye_pk", "date"),
+        Index(None, "site", "priority", "date", "id"),
+        Index(None, "site", "date"),
+    )
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    site: Mapped[str]
+    eye_pk: Mapped[int] = mapped_column(ForeignKey("eyes.id", ondelete="CASCADE"))
+    date: Mapped[dt.date]
+    bundle_id: Mapped[str] = mapped_column(ForeignKey("bundles.id"))
+    revision: Mapped[int]
+    recommendation: Mapped[Recommendation] = mapped_column(words(Recommendation))
+    priority: Mapped[int]
+    changed_at: Mapped[dt.datetime] = mapped_column(default=now)
+
+    eye: Mapped[EyeRow] = relationship(lazy="joined", innerjoin=True)
+
+
+class RevisionRow(Base):
+    """Append-only: each bundle that has judged a visit, in turn."""
+
+    __tablename__ = "revisions"
+
+    visit_id: Mapped[int] = mapped_column(
+        ForeignKey("visits.id", ondelete="CASCADE"), primary_key=True
+    )
+    number: Mapped[int] = mapped_column(primary_key=True)
+    bundle_id: Mapped[str] = mapped_column(ForeignKey("bundles.id"))
+    created_at: Mapped[dt.datetime] = mapped_column(default=now)
+
+
+class ImageRow(Base):
+    """One picture. Its results follow it to whichever visit it points at."""
+
+    __tablename__ = "images"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """Made from the site and the picture's fingerprint, so this key is what enforces rule 4."""
+    site: Mapped[str]
+    visit_id: Mapped[int] = mapped_column(ForeignKey("visits.id", ondelete="CASCADE"), index=True)
+    file: Mapped[str]
+    sha256: Mapped[str] = mapped_column(index=True)
+    """The original's address in the image store. Two sites can share one."""
+    media_type: Mapped[str]
+    width: Mapped[int]
+    height: Mapped[int]
+    captured_at: Mapped[str | None]
+    """In ISO 8601, as exact as it was given: a day, a local time, or a time with an offset."""
+    station: Mapped[str]
+    received_at: Mapped[dt.datetime]
+    withdrawn_at: Mapped[dt.datetime | None]
+
+    visit: Mapped[VisitRow] = relationship()
+
+
+class ResultRow(Base):
+    """Append-only: what one bundle made of one image."""
+
+    __tablename__ = "results"
+
+    image_id: Mapped[str] = mapped_column(
+        ForeignKey("images.id", ondelete="CASCADE"), primary_key=True
+    )
+    bundle_id: Mapped[str] = mapped_column(ForeignKey("bundles.id"), primary_key=True)
+    created_at: Mapped[dt.datetime] = mapped_column(default=now)
+    assessment: Mapped[Assessment | None] = mapped_column(Frozen(Assessment))
+    """Without its maps, which no report needs."""
+    refusal: Mapped[Reason | None] = mapped_column(Frozen(Reason))
+    """Set where a later bundle rejects an image that an earlier one accepted."""
+    maps: Mapped[dict[str, Heatmap]] = mapped_column(Frozen(dict[str, Heatmap]), deferred=True)
