@@ -1,0 +1,50 @@
+"""Who is calling, and whether their role allows it."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.pipeline.service import Service
+from app.records.keys import Caller, find_caller
+from app.screening.refusal import Refusal
+from app.screening.roles import Role
+
+_BEARER = HTTPBearer(auto_error=False, description="A key from `retina-screen keys create`.")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Serving = Annotated[Service, Depends(_service)]
+
+
+def authenticate(
+    service: Serving, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+) -> Caller:
+    if bearer is None:
+        raise Refusal("unauthorized", "Send a key in the header `Authorization: Bearer KEY`.")
+    with service.database.reading() as session:
+        caller = find_caller(session, bearer.credentials)
+    if caller is None:
+        raise Refusal("unauthorized", "This key is unknown or revoked.")
+    return caller
+
+
+def requires(role: Role) -> Callable[[Caller], Caller]:
+    def authorize(caller: Annotated[Caller, Depends(authenticate)]) -> Caller:
+        if not caller.may_act_as(role):
+            raise Refusal(
+                "forbidden", f"This needs a {role} key. Yours has the role {caller.role}."
+            )
+        return caller
+
+    return authorize
+
+
+Station = Annotated[Caller, Depends(requires(Role.STATION))]
+Clinician = Annotated[Caller, Depends(requires(Role.CLINICIAN))]
+Monitor = Annotated[Caller, Depends(requires(Role.METRICS))]

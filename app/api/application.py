@@ -1,0 +1,48 @@
+"""Puts the routes together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import FastAPI
+
+from app.api import eyes, health, images, screen
+from app.api.docs import serve_docs
+from app.api.observing import Observing
+from app.api.problems import answer_with_problems, documented
+from app.pipeline.service import Service
+from app.screening.scope import NOT_A_DEVICE
+
+_SCREENINGS_AT_ONCE = 8
+"""Screenings have threads of their own, so that reports and health checks never wait for one."""
+
+
+def create_app(service: Service) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        await to_thread.run_sync(service.examiner.warm_up)
+        yield
+
+    app = FastAPI(
+        title="Retina Screen",
+        version=version("retina-screen"),
+        description="Screens retinal images, and gives one report for each eye. "
+        f"Press Authorize and paste a key to try it. {NOT_A_DEVICE}",
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses=documented(
+            {"4XX": "The key, its role or the request is wrong.", 503: "Try again shortly."}
+        ),
+        # FastAPI's own traces hold each request's path, and so eyes' ids.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+    app.state.screenings = CapacityLimiter(_SCREENINGS_AT_ONCE)
+    app.add_middleware(Observing, metrics=service.metrics)
+    answer_with_problems(app)
+    for door in (screen, eyes, images, health):
+        app.include_router(door.router)
+    serve_docs(app)
+    return app

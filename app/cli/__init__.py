@@ -1,0 +1,19 @@
+"""The `retina-screen` command. Each command imports what it needs, so that the rest start fast."""
+
+import typer
+
+from app.cli import keys, screen, serve
+
+cli = typer.Typer(
+    help="Screen retinal images, and report on each eye. Not a certified medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(serve.serve)
+cli.command()(screen.screen)
+cli.add_typer(keys.cli, name="keys")
+
+
+def main() -> None:
+    cli()

@@ -1,0 +1,52 @@
+"""Failures that the operator can fix, told in a line instead of a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from app.settings import Settings
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (message := _explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+def load_settings() -> "Settings":
+    from pydantic import ValidationError
+
+    from app.screening.refusal import Refusal
+    from app.settings import Settings
+
+    try:
+        return Settings()
+    except ValidationError as error:
+        causes = (f"RETINA_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        raise Refusal("invalid_setting", "; ".join(causes)) from None
+
+
+def _explain(error: Exception) -> str | None:
+    from pydantic_settings import SettingsError
+    from sqlalchemy.exc import ArgumentError, DBAPIError
+
+    from app.inference.bundle import BundleError
+    from app.records.database import SchemaError
+    from app.screening.refusal import Refusal
+
+    if isinstance(error, DBAPIError | ArgumentError):
+        return f"The database cannot be used: {getattr(error, 'orig', error)}"
+    if isinstance(error, BrokenPipeError):
+        return None
+    if isinstance(error, Refusal | BundleError | SchemaError | SettingsError | OSError):
+        return str(error)
+    return None

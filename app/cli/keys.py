@@ -1,0 +1,68 @@
+"""retina-screen keys"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.failures import explained, load_settings
+from app.screening.roles import Role
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+cli = typer.Typer(help="Make, list and revoke access keys.", no_args_is_help=True)
+
+
+@cli.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Who or what will hold the key.")],
+    role: Annotated[Role, typer.Option(case_sensitive=False, help="An admin has every role.")],
+    site: Annotated[str, typer.Option(help="The only site that the key can see.")] = "default",
+) -> None:
+    """Print a new key. It is shown only this once."""
+    from app.records.keys import create_key
+
+    with _records() as session:
+        key = create_key(session, name, role, site)
+    print(key)
+
+
+@cli.command("list")
+def list_() -> None:
+    """Show every key's name, role and site."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from app.records.keys import list_keys
+
+    table = Table("id", "name", "role", "site", "created", "revoked", box=None)
+    with _records() as session:
+        for key in list_keys(session):
+            days = (f"{t:%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at))
+            table.add_row(f"#{key.id}", key.name, key.role, key.site, *days)
+    Console(markup=False, emoji=False).print(table)
+
+
+@cli.command()
+def revoke(key: Annotated[str, typer.Argument(help="Its name, or its id, such as '#7'.")]) -> None:
+    """Stop a key from working, at once."""
+    from app.records.keys import revoke_key
+
+    with _records() as session:
+        revoked = revoke_key(session, key)
+    print(f"Revoked #{revoked.id}, {revoked.name}, of site {revoked.site}.", file=sys.stderr)
+
+
+@contextmanager
+def _records() -> Iterator["Session"]:
+    from app.records.database import Database
+
+    with (
+        explained(),
+        closing(Database.open(load_settings())) as database,
+        database.writing() as session,
+    ):
+        yield session

@@ -1,0 +1,88 @@
+"""Screened images on a terminal, as JSON lines, or as CSV."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+from rich.table import Table
+from rich.text import Text
+
+from app.exchange.spreadsheet import image_header, image_row, write_row
+from app.screening.findings import Label
+from app.screening.image import ImageReport, Status
+from app.screening.protocol import Protocol
+from app.screening.scope import LIMITS, NOT_A_DEVICE
+
+_STYLES = {Label.ABSENT: "", Label.SUSPICIOUS: "bold yellow", Label.PRESENT: "bold red"}
+
+
+def with_progress(
+    images: Iterable[ImageReport], total: int, streaming: bool
+) -> Iterator[ImageReport]:
+    """A bar on standard error, unless results are scrolling up the same terminal."""
+    with Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty() or (streaming and sys.stdout.isatty()),
+    ) as progress:
+        yield from progress.track(images, total, description="Screening")
+
+
+def show_json(images: Iterable[ImageReport], _protocol: Protocol) -> None:
+    for image in images:
+        print(to_json(image).decode(), flush=True)
+
+
+def show_csv(images: Iterable[ImageReport], protocol: Protocol) -> None:
+    diseases = list(protocol.diseases)
+    write_row(sys.stdout, image_header(diseases))
+    for image in images:
+        write_row(sys.stdout, image_row(image, diseases))
+
+
+def show_table(images: Iterable[ImageReport], protocol: Protocol) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for heading in ("File", "Status", *(disease.title for disease in protocol.diseases.values())):
+        table.add_column(heading, overflow="fold")
+    counts, notes = Counter[Status](), []
+    for image in images:
+        counts[image.status] += 1
+        status = f"{image.status} (repeat)" if image.duplicate else image.status
+        table.add_row(image.file, status, *(_cell(image, name) for name in protocol.diseases))
+        if note := _note(image):
+            notes.append(f"{image.file}: {note}")
+    console = Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200
+    )
+    console.print(table, "")
+    for note in notes:
+        console.print(note)
+    console.print(", ".join(f"{counts[status]} {status}" for status in Status) + ".\n")
+    for disease in protocol.diseases.values():
+        console.print(
+            f"{disease.title}. Looked at: {disease.looked_at.rstrip('.')}. "
+            f"Positive means: {disease.positive_means.rstrip('.')}.",
+            style="dim",
+        )
+    console.print(f"{LIMITS} A finding on one image clears no eye. {NOT_A_DEVICE}", style="dim")
+
+
+def _cell(image: ImageReport, disease: str) -> Text:
+    if image.findings is None:
+        return Text("-", "dim")
+    if finding := image.findings.get(disease):
+        return Text(f"{finding.label} {finding.probability:.2f}", _STYLES[finding.label])
+    return Text("not assessed", "dim")
+
+
+def _note(image: ImageReport) -> str | None:
+    if image.error:
+        return image.error.message
+    return image.quality.advice if image.quality else None

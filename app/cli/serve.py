@@ -1,0 +1,57 @@
+"""retina-screen serve"""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.failures import explained, load_settings
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+) -> None:
+    """Migrate the database and serve the API."""
+    import logging
+
+    import uvicorn
+
+    from app.api.application import create_app
+    from app.pipeline.service import Service
+    from app.records.keys import create_first_admin_key
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
+    logging.getLogger("alembic").setLevel(logging.WARNING)
+    # Its warnings quote bytes of the request.
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    with explained(), Service.open(load_settings()) as service:
+        key_file = service.settings.data_dir / "admin.key"
+        with service.database.writing() as session:
+            first_start = create_first_admin_key(session, key_file)
+        if first_start:
+            print(_welcome(key_file, host, port), file=sys.stderr, flush=True)
+        # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
+        uvicorn.run(
+            create_app(service), host=host, port=port, access_log=False, log_config=None, ws="none"
+        )
+
+
+def _welcome(key_file: Path, host: str, port: int) -> str:
+    from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
+
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    key, image = shlex.quote(str(key_file.resolve())), shlex.quote(f"image=@{SAMPLE_IMAGE}")
+    return f"""
+An admin key is in {key}, which only you can read.
+Screen the sample photograph with it:
+
+  curl -H "Authorization: Bearer $(cat {key})" \\
+    -F eye_id={SAMPLE_EYE} -F {image} http://{host}:{port}/v1/screen
+
+Then see http://{host}:{port}/docs, and give each station and clinician a key of their own:
+
+  retina-screen keys create NAME --role station
+"""

@@ -1,0 +1,48 @@
+"""The room that every door opens on."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from app.pipeline.examiner import Examined, Examiner
+from app.pipeline.recorder import Filed, Recorder
+from app.pipeline.submission import Receipt, Submission, Upload
+from app.records.database import Database
+from app.records.store import ImageStore
+from app.screening.image import ImageResult, report_image
+from app.screening.refusal import Refusal
+from app.settings import Settings
+
+
+class Service:
+    def __init__(self, examiner: Examiner, database: Database, store: ImageStore) -> None:
+        self.examiner, self.database, self.store = examiner, database, store
+        self.settings, self.metrics = examiner.settings, examiner.metrics
+        self.recorder = Recorder(examiner, database, store)
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings) -> Iterator["Service"]:
+        with closing(Examiner(settings)) as examiner, closing(Database.open(settings)) as database:
+            yield cls(examiner, database, ImageStore(settings.data_dir / "images"))
+
+    def screen(self, submission: Submission) -> Receipt:
+        """Decode, gate and detect; record; report. Blocks until every image is on disk."""
+        images, visits = [], {}
+        examined = self.examiner.examine_all(submission.uploads)
+        for upload, outcome in zip(submission.uploads, examined, strict=True):
+            filed = self._record(submission, upload, outcome)
+            self.metrics.count_image(filed.image)
+            images.append(filed.image)
+            if filed.visit:
+                visits[filed.visit.eye_id, filed.visit.visit.date] = filed.visit
+        return Receipt(tuple(images), tuple(visits.values()))
+
+    def _record(self, submission: Submission, upload: Upload, outcome: Examined | Refusal) -> Filed:
+        if isinstance(outcome, Examined):
+            try:
+                with self.metrics.stage_seconds.labels("record").time():
+                    return self.recorder.record(submission, upload, outcome)
+            except Refusal as refusal:
+                outcome = refusal
+        result = ImageResult(None, upload.name, outcome)
+        return Filed(report_image(result, self.examiner.protocol, submission.site), None)
