@@ -1,0 +1,51 @@
+import pytest
+
+from app.records.keys import revoke_key
+from app.screening.roles import Role
+from tests.pictures import photograph
+
+ROLES = {
+    ("post", "/v1/screen"): "station",
+    ("get", "/v1/eyes/{eye_id}/report"): "clinician",
+    ("get", "/v1/images/{image_id}/original"): "clinician",
+    ("get", "/metrics"): "metrics",
+    ("get", "/healthz"): None,
+    ("get", "/readyz"): None,
+}
+
+
+def test_every_route_is_listed_here(clinic):
+    paths = clinic.client.get("/openapi.json").json()["paths"]
+    assert {(method, path) for path in paths for method in paths[path]} == ROLES.keys()
+
+
+@pytest.mark.parametrize(("method", "path"), ROLES)
+def test_a_route_admits_its_role_and_admins(clinic, method, path):
+    needed, revoked = ROLES[method, path], clinic.headers("admin", name="former")
+    with clinic.database.writing() as session:
+        revoke_key(session, "former")
+
+    def refusal(headers):
+        status = clinic.client.request(method, path, headers=headers).status_code
+        return status if status in (401, 403) else None
+
+    for headers in ({}, {"Authorization": "Bearer rs_wrong"}, revoked):
+        assert refusal(headers) == (401 if needed else None)
+    for role in Role:
+        admitted = needed in (None, role) or role == "admin"
+        assert refusal(clinic.headers(role)) == (None if admitted else 403)
+
+
+def test_a_key_sees_only_its_own_site(clinic):
+    [image] = clinic.screen(photograph(), eye_id="17", laterality="L", site="north")["images"]
+    for path in ("/v1/eyes/17/report", f"/v1/images/{image['image_id']}/original"):
+        assert clinic.get(path, site="north").status_code == 200
+        assert clinic.get(path, role="admin", site="south").status_code == 404
+    [other] = clinic.screen(photograph(), eye_id="17", laterality="R", site="south")["images"]
+    assert other["image_id"] != image["image_id"] and not other["duplicate"]
+
+
+def test_no_key_is_stored(clinic):
+    key = clinic.key("station").encode()
+    files = list(clinic.service.settings.data_dir.iterdir())
+    assert files and not any(key in file.read_bytes() for file in files)

@@ -1,0 +1,95 @@
+"""A tiny, real ONNX bundle. Its gate reads a picture's red, and its detector the green."""
+
+import hashlib
+from dataclasses import replace
+from datetime import date
+
+import onnx
+
+from app.imaging.views import WholeView
+from app.inference.manifest import MANIFEST, DetectorSpec, GateSpec, Manifest
+from app.screening.findings import DecisionRule, Disease
+from app.screening.validation import Tally, Validation
+from tests.pictures import DISEASES, FULL_GREEN
+
+RULE = DecisionRule(threshold=0.4, present_threshold=0.6)
+CATALOGUE = {
+    name: Disease(name.replace("_", " ").capitalize(), "the whole image", "green", RULE)
+    for name in DISEASES
+}
+_VIEW = WholeView(48, 48, "stretch")
+
+
+def evidence(site="default", **changes):
+    """A validation that meets rule 8. `tiny_bundle` fills in its weights."""
+    validation = Validation(
+        site=site,
+        camera=None,
+        weights="",
+        tested_on=date(2026, 1, 1),
+        rules=dict.fromkeys(DISEASES, RULE),
+        sensitivity=dict.fromkeys(DISEASES, Tally(48, 50)),
+        healthy_not_referred=Tally(45, 50),
+    )
+    return replace(validation, **changes)
+
+
+def tiny_bundle(folder, *, bias=0.0, validations=()):
+    """Write a bundle to `folder`, and return it. `bias` is added to every probability."""
+    folder.mkdir(parents=True)
+    _save(folder / "gate.onnx", "float[N] poor", _GATE)
+    outputs = ", ".join(f"float[N,2] {name}, float[N,48,48] {name}_map" for name in DISEASES)
+    heads = "".join(_HEAD.format(name=n, left=16 * i + 8) for i, n in enumerate(DISEASES))
+    _save(folder / "detector.onnx", outputs, _TRUNK.format(full=FULL_GREEN, bias=bias) + heads)
+    manifest = Manifest(
+        gate=GateSpec(file="gate.onnx", view=_VIEW, threshold=0.5),
+        detectors=(DetectorSpec(file="detector.onnx", view=_VIEW, diseases=CATALOGUE),),
+        files={
+            f.name: hashlib.sha256(f.read_bytes()).hexdigest() for f in sorted(folder.iterdir())
+        },
+    )
+    signed = tuple(replace(v, weights=v.weights or manifest.weights_id) for v in validations)
+    (folder / MANIFEST).write_text(
+        manifest.model_copy(update={"validations": signed}).model_dump_json()
+    )
+    return folder
+
+
+def _save(path, outputs, body):
+    model = onnx.parser.parse_model(
+        f"""<ir_version: 8, opset_import: ["" : 17]>
+        tiny (uint8[N,48,48,3] image) => ({outputs}) {{
+            pixels = Cast<to=1>(image)
+            one = Constant<value_float=1.0>()
+            {body}
+        }}"""
+    )
+    onnx.save(model, path)
+
+
+_GATE = """
+    channel = Constant<value_int=0>()
+    red = Gather<axis=3>(pixels, channel)
+    brightness = ReduceMean<axes=[1,2], keepdims=0>(red)
+    white = Constant<value_float=255.0>()
+    good = Div(brightness, white)
+    poor = Sub(one, good)
+"""
+_TRUNK = """
+    channel = Constant<value_int=1>()
+    green = Gather<axis=3>(pixels, channel)
+    full = Constant<value_float={full:f}>()
+    bias = Constant<value_float={bias:f}>()
+    zero = Constant<value_float=0.0>()
+    share = Div(green, full)
+    biased = Add(share, bias)
+    places = Clip(biased, zero, one)
+"""
+_HEAD = """
+    {name}_map = Identity(places)
+    {name}_column = Constant<value_ints=[{left}]>()
+    {name}_places = Gather<axis=2>(places, {name}_column)
+    {name}_present = ReduceMean<axes=[1], keepdims=0>({name}_places)
+    {name}_absent = Sub(one, {name}_present)
+    {name} = Concat<axis=1>({name}_absent, {name}_present)
+"""
