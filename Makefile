@@ -1,0 +1,48 @@
+PYTHON ?= python3
+HOST ?= 127.0.0.1
+PORT ?= 8000
+
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --disable-pip-version-check -c constraints.txt
+
+.PHONY: help run install test lint format constraints
+
+help: ## List these tasks
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+run: .venv/.serving ## Install what serving needs, and serve on HOST and PORT
+	@exec $(BIN)/retina-screen serve --host $(HOST) --port $(PORT)
+
+install: .venv/.everything ## Install everything, torch included
+
+test: install ## Run the tests; those on real images need RETINA_TEST_DATA
+	$(BIN)/pytest $(ARGS)
+
+lint: install ## Check format, style, types and the direction of imports
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## Format, fix what can be fixed, then lint
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	@$(MAKE) --no-print-directory lint
+
+constraints: ## Pin the versions that .venv holds
+	{ echo '# Tested versions, written by `make constraints`. Listing a package does not install it.'; \
+	  $(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' | sed 's/+.*//'; \
+	} > constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo 'Python 3.11 or later is needed. Name one: make run PYTHON=python3.12'; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/.serving: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --quiet -e .
+	@touch $@
+
+.venv/.everything: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e '.[train,dev]'
+	@touch $@ .venv/.serving
