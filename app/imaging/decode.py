@@ -20,6 +20,9 @@ from app.screening.refusal import Refusal
 MAX_PIXELS = 64_000_000
 # The size is checked here, against the caller's limit, before anything is decoded.
 Image.MAX_IMAGE_PIXELS = None
+# glibc keeps freed blocks of up to 32 MB for each thread, and Pillow's own are 16 MB. Larger ones
+# go straight back to the system.
+Image.core.set_block_size(128 * 2**20)
 
 _MEDIA_TYPES = {
     "JPEG": "image/jpeg",

@@ -28,13 +28,15 @@ class Layout:
 
 
 def read_layout(content: bytes) -> Layout:
-    """Raises ValueError unless the file has a scan for every part of every channel."""
+    """Raises ValueError unless the file has an end, and a scan for every part of every channel."""
     digest, view = hashlib.sha256(), memoryview(content)
     frame = scans = end = 0
     missing: set[tuple[int, int]] = set()
     found = _MARKER.search(content, 2)
     for _ in range(_MAX_SEGMENTS):
-        if found is None or (marker := found[0][1]) == _END_OF_IMAGE:
+        if found is None:
+            raise ValueError("no end marker")
+        if (marker := found[0][1]) == _END_OF_IMAGE:
             break
         start = found.end()
         after = start + max(2, int.from_bytes(content[start : start + 2]))

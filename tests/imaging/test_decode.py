@@ -107,7 +107,9 @@ def test_large_images_are_halved_down_to_working_scale(kind, width, working):
 
 
 @pytest.mark.parametrize("form", JPEGS)
-@pytest.mark.parametrize("ending", [b"", b"\xff\xd9"])
+@pytest.mark.parametrize(
+    "ending", [b"", b"\xff\xd9", bytes(99_999)], ids=["none", "marker", "zeros"]
+)
 def test_a_jpeg_cut_anywhere_is_refused(form, ending):
     whole = JPEGS[form]
     for share in (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99):
