@@ -1,8 +1,10 @@
 """Screened images on a terminal, as JSON lines, or as CSV."""
 
+import os
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 
 from pydantic_core import to_json
 from rich import box
@@ -47,23 +49,26 @@ def show_csv(images: Iterable[ImageReport], protocol: Protocol) -> None:
         write_row(sys.stdout, image_row(image, diseases))
 
 
-def show_table(images: Iterable[ImageReport], protocol: Protocol) -> None:
+def show_table(screened: Iterable[ImageReport], protocol: Protocol) -> None:
+    images, notes = list(screened), defaultdict(list)
+    shared = _shared_folder([image.file for image in images])
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for heading in ("File", "Status", *(disease.title for disease in protocol.diseases.values())):
+    table.add_column(f"File in {shared}" if shared else "File", overflow="fold")
+    for heading in ("Status", *(disease.title for disease in protocol.diseases.values())):
         table.add_column(heading, overflow="fold")
-    counts, notes = Counter[Status](), []
     for image in images:
-        counts[image.status] += 1
+        name = image.file.removeprefix(shared)
         status = f"{image.status} (repeat)" if image.duplicate else image.status
-        table.add_row(image.file, status, *(_cell(image, name) for name in protocol.diseases))
+        table.add_row(name, status, *(_cell(image, disease) for disease in protocol.diseases))
         if note := _note(image):
-            notes.append(f"{image.file}: {note}")
+            notes[note].append(name)
     console = Console(
         markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200
     )
     console.print(table, "")
-    for note in notes:
-        console.print(note)
+    for note, names in notes.items():
+        console.print(Text.assemble((", ".join(names), "bold"), f"\n{note}\n"))
+    counts = Counter(image.status for image in images)
     console.print(", ".join(f"{counts[status]} {status}" for status in Status) + ".\n")
     for disease in protocol.diseases.values():
         console.print(
@@ -72,6 +77,11 @@ def show_table(images: Iterable[ImageReport], protocol: Protocol) -> None:
             style="dim",
         )
     console.print(f"{LIMITS} A finding on one image clears no eye. {NOT_A_DEVICE}", style="dim")
+
+
+def _shared_folder(files: list[str]) -> str:
+    folders = (f"{folder}{os.sep}" for folder in PurePath(files[0]).parents)
+    return next((folder for folder in folders if all(f.startswith(folder) for f in files)), "")
 
 
 def _cell(image: ImageReport, disease: str) -> Text:
