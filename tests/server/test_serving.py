@@ -17,10 +17,11 @@ def test_the_first_start_makes_an_admin_key_and_the_log_names_no_one(make_settin
         key = key_file.read_text().strip()
         clinic.screen(("secret.jpg", photograph()), eye_id="secret/%2F 眼")
         report = clinic.report("secret/%2F 眼")
+        clinic.client.get("/secret")
         clinic.process.kill()
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
     log = clinic.log.read_text()
-    assert str(key_file) in log and "GET /v1/eyes/{eye_id}/report 200" in log
+    assert str(key_file) in log and "POST /v1/screen 200" in log
     assert "secret" not in log and key not in log
 
     key_file.unlink()
