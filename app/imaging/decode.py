@@ -22,7 +22,7 @@ MAX_PIXELS = 64_000_000
 Image.MAX_IMAGE_PIXELS = None
 # glibc keeps freed blocks of up to 32 MB for each thread, and Pillow's own are 16 MB. Larger ones
 # go straight back to the system.
-Image.core.set_block_size(128 * 2**20)
+Image.core.set_block_size(128 * 2**20)  # type: ignore[attr-defined]
 
 _MEDIA_TYPES = {
     "JPEG": "image/jpeg",
