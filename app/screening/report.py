@@ -11,6 +11,7 @@ from app.screening.identity import Identity
 from app.screening.image import ImageReport, ImageResult, Reason, report_image
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, judge
+from app.screening.review import Review, State, conclude
 from app.screening.scope import Scope, describe_scope
 
 
@@ -24,6 +25,8 @@ class Visit:
     revision: int
     protocol: Protocol
     results: Sequence[ImageResult]
+    review: Review | None = None
+    doubts: tuple[Reason, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class VisitSummary:
 class EarlierVisit(VisitSummary):
     consensus: dict[str, Finding] | None
     recommendation: Recommendation
+    state: State
+    review: Review | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,12 @@ class Report:
     consensus: dict[str, Finding] | None
     consistency: dict[str, bool] | None
     recommendation: Recommendation
+    """The final one, which follows a clinician's review."""
     reasons: tuple[Reason, ...]
+    machine_recommendation: Recommendation
+    review: Review | None
+    """The latest. Always null in an answer to a station."""
+    state: State
     scope: Scope
     images: tuple[ImageReport, ...]
     earlier_visits: tuple[EarlierVisit, ...] = ()
@@ -63,6 +73,8 @@ def report_visit(visit: Visit) -> Report:
     results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
     images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
     verdict = judge(images, side, protocol, site)
+    outcome = conclude(verdict, visit.review, visit.doubts)
+    rules = visit_rules(voting(images, side), protocol, site)
     return Report(
         eye_id=visit.eye.resolve(),
         patient_id=visit.eye.patient_id,
@@ -72,22 +84,35 @@ def report_visit(visit: Visit) -> Report:
         revision=visit.revision,
         consensus=verdict.consensus,
         consistency=verdict.consistency,
-        recommendation=verdict.recommendation,
-        reasons=verdict.reasons,
-        scope=describe_scope(visit_rules(voting(images, side), protocol, site), protocol),
+        recommendation=outcome.recommendation,
+        reasons=outcome.reasons,
+        machine_recommendation=verdict.recommendation,
+        review=visit.review,
+        state=outcome.state if results else State.EMPTY,
+        scope=describe_scope(rules, images, protocol, site),
         images=tuple(report_image(result, protocol, site) for result in results),
     )
 
 
 def with_history(report: Report, earlier: Sequence[Report]) -> Report:
-    """Add the visits before this one, and name each referral among them."""
-    visits = tuple(
-        EarlierVisit(r.visit.date, r.visit.images, r.visit.gradable, r.consensus, r.recommendation)
-        for r in earlier
-    )
+    """Add the visits before this one, and name each unreviewed referral among them."""
+    visits = tuple(map(_as_earlier, earlier))
     referrals = tuple(
         Reason("earlier_referral", f"The referral of {visit.date} has not been reviewed.")
         for visit in visits
-        if visit.recommendation is Recommendation.REFER
+        if visit.recommendation is Recommendation.REFER and visit.state is State.OPEN
     )
     return replace(report, earlier_visits=visits, reasons=report.reasons + referrals)
+
+
+def _as_earlier(report: Report) -> EarlierVisit:
+    visit = report.visit
+    return EarlierVisit(
+        date=visit.date,
+        images=visit.images,
+        gradable=visit.gradable,
+        consensus=report.consensus,
+        recommendation=report.recommendation,
+        state=report.state,
+        review=report.review,
+    )

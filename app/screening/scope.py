@@ -1,9 +1,13 @@
 """Rule 9: what a report covers, and what it does not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from app.screening.assessment import Assessment, Camera
+from app.screening.criteria import shortfalls
 from app.screening.findings import DecisionRule
 from app.screening.protocol import Protocol
+from app.screening.validation import Validation
 
 LIMITS = (
     "Only the diseases listed as assessed were looked for, and only in the parts of the retina "
@@ -22,14 +26,32 @@ class Assessed:
 
 
 @dataclass(frozen=True)
+class Standing:
+    """Where the bundle stands under rule 8, at this site and on one kind of camera."""
+
+    camera: Camera | None
+    validated: bool
+    evidence: Validation | None
+    shortfalls: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Scope:
     assessed: dict[str, Assessed]
     not_assessed: dict[str, str]
     """The title of each of the bundle's diseases that has no finding at this visit."""
     statements: tuple[str, ...]
+    validation: tuple[Standing, ...]
+    """For each kind of camera at this visit."""
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {name: disease.title for name, disease in self.assessed.items()} | self.not_assessed
 
 
-def describe_scope(rules: dict[str, DecisionRule], protocol: Protocol) -> Scope:
+def describe_scope(
+    rules: dict[str, DecisionRule], images: Sequence[Assessment], protocol: Protocol, site: str
+) -> Scope:
     diseases = protocol.diseases
     assessed = {
         name: Assessed(disease.title, disease.looked_at, disease.positive_means, rules[name])
@@ -38,4 +60,12 @@ def describe_scope(rules: dict[str, DecisionRule], protocol: Protocol) -> Scope:
     }
     omitted = {name: disease.title for name, disease in diseases.items() if name not in rules}
     statements = (*(f"{title}: not assessed." for title in omitted.values()), LIMITS, NOT_A_DEVICE)
-    return Scope(assessed, omitted, statements)
+    cameras = sorted({image.camera for image in images}, key=str)
+    standings = tuple(_standing(protocol, site, camera) for camera in cameras)
+    return Scope(assessed, omitted, statements, standings)
+
+
+def _standing(protocol: Protocol, site: str, camera: Camera | None) -> Standing:
+    evidence = protocol.validation(site, camera)
+    missed = tuple(shortfalls(evidence)) if evidence else ()
+    return Standing(camera, protocol.is_validated(site, camera), evidence, missed)
