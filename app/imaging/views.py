@@ -64,7 +64,10 @@ class LandmarkView:
         if landmarks is None:
             raise ValueError("This view needs a gate that finds the disc and the fovea.")
         (disc_x, disc_y), (fovea_x, fovea_y) = landmarks.disc, landmarks.fovea
-        centre = disc_x + self.centre * (fovea_x - disc_x), disc_y + self.centre * (fovea_y - disc_y)
+        centre = (
+            disc_x + self.centre * (fovea_x - disc_x),
+            disc_y + self.centre * (fovea_y - disc_y),
+        )
         return _around(centre, self.span * landmarks.distance, self.span * landmarks.distance)
 
 

@@ -9,6 +9,7 @@ from app.imaging.views import Landmarks, see
 from app.inference.bundle import Bundle
 from app.inference.gate import run_gate
 from app.inference.heatmaps import heatmap
+from app.inference.manifest import DetectorSpec, GateSpec
 from app.inference.runtime import Session
 from app.screening.assessment import Anatomy, Assessment
 
@@ -18,13 +19,18 @@ class Networks:
 
     def __init__(self, bundle: Bundle, threads: int) -> None:
         self.bundle = bundle
-        self._specs = (bundle.manifest.gate, *bundle.manifest.detectors)
+        self._specs: list[GateSpec | DetectorSpec] = [
+            bundle.manifest.gate,
+            *bundle.manifest.detectors,
+        ]
         self._sessions = {s.file: Session(bundle.folder / s.file, threads) for s in self._specs}
         self.provider = self._sessions[bundle.manifest.gate.file].provider
 
     def warm_up(self) -> None:
         for spec in self._specs:
-            self._sessions[spec.file].run(np.zeros((spec.view.height, spec.view.width, 3), np.uint8))
+            self._sessions[spec.file].run(
+                np.zeros((spec.view.height, spec.view.width, 3), np.uint8)
+            )
 
     def gate(self, picture: Picture) -> Assessment:
         """Raises `Refusal` for what is no colour photograph of a retina."""

@@ -1,0 +1,21 @@
+"""The `retina-lab` command. Each command imports what it needs: not all of them need torch."""
+
+import typer
+
+from training.cli import train
+
+cli = typer.Typer(
+    help="Train, evaluate and validate model bundles.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+cli.command()(train.train)
+
+
+@cli.callback()
+def _group() -> None: ...
+
+
+def main() -> None:
+    cli()

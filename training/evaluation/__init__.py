@@ -1,0 +1,1 @@
+"""Scores of a bundle, or of any predictions."""

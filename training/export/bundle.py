@@ -1,0 +1,31 @@
+"""Writing a bundle. Needs no torch."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from app.inference.bundle import Bundle
+from app.inference.manifest import MANIFEST, DetectorSpec, GateSpec, Manifest
+from app.screening.validation import Validation
+
+
+def write_bundle(
+    out: Path,
+    gate: GateSpec,
+    detectors: Sequence[DetectorSpec],
+    files: Sequence[Path],
+    validations: Sequence[Validation] = (),
+) -> Bundle:
+    """Copy `files` into `out`, and list them in a manifest."""
+    out.mkdir(parents=True, exist_ok=True)
+    hashes = {}
+    for file in sorted(files, key=lambda file: file.name):
+        hashes[file.name] = hashlib.sha256(file.read_bytes()).hexdigest()
+        if file.resolve() != (out / file.name).resolve():
+            shutil.copyfile(file, out / file.name)
+    manifest = Manifest(
+        gate=gate, detectors=tuple(detectors), files=hashes, validations=tuple(validations)
+    )
+    (out / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return Bundle.open(out)

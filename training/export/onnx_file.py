@@ -1,0 +1,90 @@
+"""A torch network as an ONNX file, checked against the network."""
+
+import copy
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import nn
+
+from app.imaging.views import Pixels
+from app.inference.runtime import Session
+
+TOLERANCE = 0.02
+"""Between torch's probabilities and the file's, whose weights are rounded to fp16."""
+_LARGE = 256
+"""Tensors with fewer numbers are constants and biases, which keep their precision."""
+
+
+class ParityError(Exception):
+    """The exported file does not answer as the network does."""
+
+
+class _Positional(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return tuple(self.network(image).values())
+
+
+def export(network: nn.Module, samples: list[Pixels], path: Path) -> float:
+    """Write `network`, which maps uint8 NHWC images to named outputs, for any batch size.
+
+    Returns the largest difference between the two on `samples`.
+    """
+    network = copy.deepcopy(network).cpu().eval()
+    images = torch.tensor(np.stack(samples))
+    with torch.no_grad():
+        expected = network(images)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Positional(network).eval(),
+            (images[[0, 0]],),
+            input_names=["image"],
+            output_names=list(expected),
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            verbose=False,
+        )
+    assert program
+    model = program.model_proto
+    _drop_source_locations(model)
+    _store_as_fp16(model)
+    onnx.save(model, path)
+
+    session = Session(path, threads=1)
+    worst = max(
+        float(np.abs(answer - expected[name][index].numpy()).max())
+        for index, sample in enumerate(samples)
+        for name, answer in session.run(sample).items()
+    )
+    if worst > TOLERANCE:
+        raise ParityError(f"{path.name} differs from the trained network by up to {worst:.3f}.")
+    return worst
+
+
+def _drop_source_locations(model: onnx.ModelProto) -> None:
+    """The exporter notes a stack trace, with this machine's paths, on every node."""
+    graph = model.graph
+    for part in (model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+        part.ClearField("metadata_props")
+    graph.ClearField("value_info")
+
+
+def _store_as_fp16(model: onnx.ModelProto) -> None:
+    """Halve the file. ONNX Runtime folds the casts when it loads, and computes in fp32."""
+    casts = []
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) >= _LARGE:
+            name, half = tensor.name, numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(numpy_helper.from_array(half, f"{name}.fp16"))
+            casts.append(helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    nodes = [*casts, *model.graph.node]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)

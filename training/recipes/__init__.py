@@ -1,0 +1,1 @@
+"""What to train, as short typed TOML files."""

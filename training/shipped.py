@@ -1,0 +1,114 @@
+"""The shipped bundle, from the public sets: train, calibrate, export."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from app.imaging.views import Pixels, View, see
+from app.inference.bundle import Bundle
+from app.inference.manifest import DetectorSpec, GateSpec, short_hash
+from app.screening.findings import DecisionRule, Disease
+from training.data.public import EDEMA, GLAUCOMA, RETINOPATHY, PublicImage, read_public_sets
+from training.detector.disc_lessons import DiscLessons
+from training.detector.pole_lessons import PoleLessons
+from training.detector.shipped import train_detector
+from training.detector.small import DiscDetector, PoleDetector, SmallConvNeXt
+from training.export.bundle import write_bundle
+from training.export.onnx_file import export
+from training.gate.shipped import train_gate
+from training.recipes.schema import Section, ShippedRecipe, SmallDetector
+
+_POLE = "the posterior pole, about 45° around the macula and optic disc"
+_RULE = DecisionRule(threshold=0.4, present_threshold=0.6)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One of the shipped bundle's detectors."""
+
+    network: Callable[[str, bool, list[str]], SmallConvNeXt]
+    lessons: type[PoleLessons | DiscLessons]
+    diseases: dict[str, Disease]
+
+
+PARTS = {
+    "pole": Part(
+        PoleDetector,
+        PoleLessons,
+        {
+            EDEMA: Disease(
+                "Macular edema",
+                _POLE,
+                "hard exudates, a sign of edema that OCT has not confirmed",
+                _RULE,
+            ),
+            RETINOPATHY: Disease("Diabetic retinopathy", _POLE, "retinopathy of any grade", _RULE),
+        },
+    ),
+    "disc": Part(
+        DiscDetector,
+        DiscLessons,
+        {GLAUCOMA: Disease("Glaucoma", "the optic disc", "a disc that looks glaucomatous", _RULE)},
+    ),
+}
+
+
+def build_shipped(recipe: ShippedRecipe, data: Path, out: Path, work: Path) -> Bundle:
+    images = read_public_sets(data)
+    gate, gate_file = build_gate(recipe, images, work)
+    built = [build_detector(name, getattr(recipe, name), images, work) for name in PARTS]
+    files = [gate_file, *(file for _, files in built for file in files)]
+    return write_bundle(out, gate, [spec for spec, _ in built], files)
+
+
+def build_gate(
+    recipe: ShippedRecipe, images: list[PublicImage], work: Path
+) -> tuple[GateSpec, Path]:
+    gate = recipe.gate
+    folder = run_folder(work, "gate", gate)
+    file = folder / "gate.onnx"
+    export(train_gate(images, gate, folder), _samples(images, gate.close_up), file)
+    spec = GateSpec(
+        file=file.name,
+        view=gate.view,
+        close_up=gate.close_up,
+        threshold=gate.threshold,
+        recipe=gate.model_dump(mode="json"),
+    )
+    return spec, file
+
+
+def build_detector(
+    name: str, recipe: SmallDetector, images: list[PublicImage], work: Path
+) -> tuple[DetectorSpec, list[Path]]:
+    part, folder = PARTS[name], run_folder(work, name, recipe)
+    torch.manual_seed(recipe.seed)
+    network = part.network(recipe.backbone, recipe.pretrained, list(part.diseases))
+    train_detector(network, part.lessons, images, recipe, folder)
+    file, weights = folder / f"{name}.onnx", folder / f"{name}.safetensors"
+    export(network, _samples(images, recipe.view), file)
+    save_file(
+        {key: value.half().contiguous() for key, value in network.state_dict().items()}, weights
+    )
+    spec = DetectorSpec(
+        file=file.name,
+        view=recipe.view,
+        diseases=part.diseases,
+        recipe=recipe.model_dump(mode="json"),
+    )
+    return spec, [file, weights]
+
+
+def run_folder(work: Path, name: str, recipe: Section) -> Path:
+    """Named for its recipe, so that a changed recipe never resumes another's checkpoint."""
+    return work / f"{name}-{short_hash(recipe.model_dump_json(exclude_defaults=True).encode())}"
+
+
+def _samples(images: list[PublicImage], view: View) -> list[Pixels]:
+    """Real views from each camera, for the export's parity check."""
+    chosen = {image.source: image for image in images if image.marks and image.quality == "good"}
+    pictures = [(image, image.pixels()) for image in chosen.values()]
+    return [see(view, pixels, image.landmarks(pixels.size)) for image, pixels in pictures]
