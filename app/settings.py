@@ -1,12 +1,14 @@
 """Every setting, read from `RETINA_*` variables."""
 
 from pathlib import Path
+from typing import Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 DEFAULT_SITE = "default"
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 
 class Settings(BaseSettings):
@@ -30,6 +32,8 @@ class Settings(BaseSettings):
 
     threads: PositiveInt | None = None
     """None means the CPU quota."""
+    device: Device = "auto"
+    """`auto` is CUDA where onnxruntime-gpu is installed."""
 
     @property
     def database(self) -> str:

@@ -48,7 +48,7 @@ class WholeView:
 
 @dataclass(frozen=True)
 class LandmarkView:
-    """A square, placed and scaled by the disc and fovea so that every camera shows the same retina."""
+    """A square placed and scaled by the disc and fovea: the same retina on every camera."""
 
     width: int
     span: float

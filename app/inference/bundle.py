@@ -31,8 +31,8 @@ class Bundle:
             manifest = Manifest.model_validate_json(text)
         except ValidationError as error:
             raise BundleError(f"{folder / MANIFEST} is not a valid manifest: {error}") from error
-        networks = {manifest.gate.file, *(detector.file for detector in manifest.detectors)}
-        for name in sorted(networks | manifest.files.keys()):
+        graphs = {name for network in manifest.networks for name in network.graphs}
+        for name in sorted(graphs | manifest.files.keys()):
             if hashlib.sha256(_read(folder, name)).hexdigest() != manifest.files.get(name):
                 raise BundleError(
                     f"{folder / name} has been altered: it does not match its hash in {MANIFEST}. "

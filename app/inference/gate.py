@@ -2,7 +2,7 @@
 
 A paper-recipe gate looks once and gives only `poor`. The shipped gate looks twice with one network:
 at the whole image, to find the disc and fovea and see how much is obscured, and then at the
-posterior pole, because fine vessels do not survive shrinking the whole image. For each look it gives:
+posterior pole, because fine vessels do not survive shrinking the whole image. Each look gives:
 
 - `criteria`: the probability of each of `CRITERIA`; `causes`: of each of `CAUSES`
 - `kind`: the probability of each of `KINDS`

@@ -16,24 +16,32 @@ class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class GateSpec(_Frozen):
+class NetworkSpec(_Frozen):
+    file: str
+    """The floating-point graph."""
+    int8_file: str | None = None
+    """The same network, quantised. CPUs run it; GPUs never do."""
+    recipe: dict[str, JsonValue] = {}
+
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        return (self.file, self.int8_file) if self.int8_file else (self.file,)
+
+
+class GateSpec(NetworkSpec):
     """A network from `image` (uint8, NHWC) to `poor`, one probability an image."""
 
-    file: str
     view: WholeView
     threshold: float
     close_up: LandmarkView | None = None
     """Set for a gate that finds the disc and fovea, and then looks again at the posterior pole."""
-    recipe: dict[str, JsonValue] = {}
 
 
-class DetectorSpec(_Frozen):
+class DetectorSpec(NetworkSpec):
     """A network from `image` to each disease's class probabilities, and maybe `<disease>_map`."""
 
-    file: str
     view: View
     diseases: dict[str, Disease]
-    recipe: dict[str, JsonValue] = {}
 
 
 class Manifest(_Frozen):
@@ -45,6 +53,10 @@ class Manifest(_Frozen):
     validations: tuple[Validation, ...] = ()
 
     @property
+    def networks(self) -> tuple[GateSpec | DetectorSpec, ...]:
+        return self.gate, *self.detectors
+
+    @property
     def diseases(self) -> dict[str, Disease]:
         return {name: disease for d in self.detectors for name, disease in d.diseases.items()}
 
@@ -53,7 +65,7 @@ class Manifest(_Frozen):
         """Names the weights and the preprocessing: a change to either voids a validation."""
         gate = self.gate.model_dump_json(include={"view", "close_up", "threshold"})
         views = [detector.model_dump_json(include={"view"}) for detector in self.detectors]
-        weights = [self.files[self.gate.file], *(self.files[d.file] for d in self.detectors)]
+        weights = [self.files[name] for network in self.networks for name in network.graphs]
         return short_hash("\n".join([gate, *views, *weights]).encode())
 
 

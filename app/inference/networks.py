@@ -3,31 +3,41 @@
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 
 from app.imaging.picture import Picture
 from app.imaging.views import Landmarks, see
 from app.inference.bundle import Bundle
+from app.inference.device import CPU, choose_provider
 from app.inference.gate import run_gate
 from app.inference.heatmaps import heatmap
-from app.inference.manifest import DetectorSpec, GateSpec
+from app.inference.manifest import NetworkSpec
 from app.inference.runtime import Session
 from app.screening.assessment import Anatomy, Assessment
+from app.settings import Device
+
+GPU_BATCH_SIZE = 8
 
 
 class Networks:
     """Safe to share between threads."""
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    def __init__(self, bundle: Bundle, threads: int, device: Device = "auto") -> None:
         self.bundle = bundle
-        self._specs: list[GateSpec | DetectorSpec] = [
-            bundle.manifest.gate,
-            *bundle.manifest.detectors,
-        ]
-        self._sessions = {s.file: Session(bundle.folder / s.file, threads) for s in self._specs}
-        self.provider = self._sessions[bundle.manifest.gate.file].provider
+        self.provider = choose_provider(device, onnxruntime.get_available_providers())
+        self.batch_size = 1 if self.provider == CPU else GPU_BATCH_SIZE
+        self._sessions = {
+            spec.file: Session(
+                bundle.folder / graph_for(spec, self.provider),
+                threads,
+                self.provider,
+                self.batch_size,
+            )
+            for spec in bundle.manifest.networks
+        }
 
     def warm_up(self) -> None:
-        for spec in self._specs:
+        for spec in self.bundle.manifest.networks:
             self._sessions[spec.file].run(
                 np.zeros((spec.view.height, spec.view.width, 3), np.uint8)
             )
@@ -48,6 +58,10 @@ class Networks:
                 if (evidence := outputs.get(f"{disease}_map")) is not None:
                     maps[disease] = heatmap(evidence, box, picture)
         return replace(gated, scores=scores, maps=maps)
+
+
+def graph_for(spec: NetworkSpec, provider: str) -> str:
+    return spec.int8_file if spec.int8_file and provider == CPU else spec.file
 
 
 def working_landmarks(anatomy: Anatomy, picture: Picture) -> Landmarks | None:

@@ -37,7 +37,7 @@ class Examiner:
         bundle = Bundle.open(settings.models or SHIPPED)
         manifest, threads = bundle.manifest, settings.threads or cpu_quota()
         self.settings = settings
-        self.networks = Networks(bundle, threads)
+        self.networks = Networks(bundle, threads, settings.device)
         self.protocol = Protocol(
             bundle.id, manifest.weights_id, manifest.diseases, manifest.validations
         )

@@ -44,7 +44,7 @@ def _projection(width: int) -> nn.Module:
 
 
 class TrustObjective(nn.Module):
-    """Equation 5. A batch has `image`, `eye`, and `labels` and `severity` with a column a disease."""
+    """Equation 5. A batch has `image`, `eye`, and by disease `labels` and `severity`."""
 
     def __init__(
         self, detector: Detector, ratios: dict[str, list[float]], alpha: float, beta: float

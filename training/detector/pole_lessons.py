@@ -115,7 +115,7 @@ def _severity(masks: Canvas) -> list[int]:
 
 
 def _cells(masks: Canvas | None, side: int) -> Canvas:
-    """1 where a cell of the map holds a lesion, 0 where it does not, and -1 where that is unknown."""
+    """1 where a cell of the map holds a lesion, 0 where it does not, -1 where unknown."""
     if masks is None:
         return np.full((side, side, len(LESIONS)), -1, np.float32)
     area = cv2.resize(masks, (side, side), interpolation=cv2.INTER_AREA) * STRIDE**2 / 255

@@ -22,7 +22,7 @@ from training.recipes.schema import SmallGate
 
 _SHARES = {"optos": 0.6, "idrid": 0.27, "hygd": 0.13}
 _CONTEXT = 1.75
-"""How much wider than the close-up its source is cut, to leave room for a first look that is off."""
+"""How much wider than the close-up its source is cut, to allow for a first look that is off."""
 
 
 @dataclass(frozen=True)
