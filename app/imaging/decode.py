@@ -1,6 +1,5 @@
 """Bytes to pixels."""
 
-import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from app.imaging import jpeg
 from app.imaging.picture import WORKING_SIDE, Picture
 from app.imaging.upright import reduce_and_hash, upright, upright_size
 from app.screening.dates import Moment, parse_moment
+from app.screening.header import Header
 from app.screening.refusal import Refusal
 
 MAX_PIXELS = 64_000_000
@@ -32,6 +32,11 @@ _MEDIA_TYPES = {
     "WEBP": "image/webp",
 }
 _SIGNATURES = (jpeg.SIGNATURE, b"\x89PNG", b"II*\0", b"MM\0*")
+DICOM = "application/dicom"
+_BARE_DICOM = (b"\2\0\0\0UL", b"\2\0\1\0OB", *(b"\x08\0%c\0" % n for n in (0, 5, 8)))
+"""How a file with no preamble starts."""
+HEAD_BYTES = 132
+"""Enough of a file to tell its format."""
 _WEBP_COPIES = 4
 """Pillow holds this many full-size copies while it decodes a WebP."""
 _MAX_SIDE = 65_535
@@ -40,11 +45,8 @@ _TIME_TAGS = (
     (Base.DateTimeDigitized, Base.OffsetTimeDigitized),
     (Base.DateTime, Base.OffsetTime),
 )
-_LOOK_AHEAD = b"\xff\x00" * 8
-"""As many bits as libjpeg reads past the last block, in a form that is no marker."""
 _UNPAINTED = (3, 251, 173)
 """A colour that no retina has."""
-_NOISE = random.Random(0).randbytes(8192).replace(b"\xff", b"\x7f")
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class FileFacts:
     size: tuple[int, int]
     """Width and height, upright."""
     taken_at: Moment | None
+    """From EXIF."""
+    header: Header | None = None
+    """Of a DICOM file."""
 
 
 def decode(content: bytes) -> Picture:
@@ -66,31 +71,83 @@ def read(content: bytes, max_pixels: int = MAX_PIXELS) -> tuple[Picture, FileFac
     if not content:
         raise Refusal("empty_file", "The file is empty. Export the image again.")
     with _refusing_damage(content):
-        # Pillow opens an MPO as its first JPEG.
-        image = Image.open(BytesIO(content), formats=list(_MEDIA_TYPES))
-        kind = "JPEG" if image.format == "MPO" else str(image.format)
-        _check_size(image, max_pixels // _WEBP_COPIES if kind == "WEBP" else max_pixels)
-        layout = jpeg.read_layout(content) if kind == "JPEG" else None
-        factor = _reduction(image.size)
-        if layout and not layout.lossless:
-            orientation, fingerprint = _orientation(image), layout.scan_hash
-            pixels = upright(_whole_jpeg(content, layout, factor), orientation)
-        else:
-            loaded = _whole_jpeg(content, layout, 1) if layout else _only_page(image)
-            # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
-            orientation = _orientation(image)
-            pixels, fingerprint = reduce_and_hash(loaded, orientation, factor)
-        size = upright_size(image.size, orientation)
-        facts = FileFacts(fingerprint, _MEDIA_TYPES[kind], size, _taken_at(image))
-        return Picture(pixels, size), facts
+        return (_read_dicom if is_dicom(content) else _read_export)(content, max_pixels)
+
+
+def is_dicom(head: bytes) -> bool:
+    return head[128:HEAD_BYTES] == b"DICM" or head.startswith(_BARE_DICOM)
+
+
+def is_image(head: bytes) -> bool:
+    """Whether a file starts as one of the formats that `read` takes."""
+    return is_dicom(head) or head.startswith((*_SIGNATURES, b"BM")) or head[8:12] == b"WEBP"
 
 
 def declared_pixels(file: IO[bytes]) -> int:
     """What the header says that decoding will take, or 0 if it cannot be read."""
+    dicom = is_dicom(file.read(HEAD_BYTES))
     with suppress(Exception):
+        if dicom:
+            from app.imaging import dicom_file, dicom_pixels
+
+            dataset = dicom_file.read_description(file)
+            return int(dataset.Rows) * int(dataset.Columns) * dicom_pixels.copies(dataset)
         image = Image.open(file, formats=list(_MEDIA_TYPES))
         return image.width * image.height * (_WEBP_COPIES if image.format == "WEBP" else 1)
     return 0
+
+
+def exif_time(file: IO[bytes]) -> Moment | None:
+    with suppress(Exception):
+        return _taken_at(Image.open(file, formats=list(_MEDIA_TYPES)))
+    return None
+
+
+def _read_export(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
+    # Pillow opens an MPO as its first JPEG.
+    image = Image.open(BytesIO(content), formats=list(_MEDIA_TYPES))
+    kind = "JPEG" if image.format == "MPO" else str(image.format)
+    _check_size(kind, image.size, max_pixels // _WEBP_COPIES if kind == "WEBP" else max_pixels)
+    layout = jpeg.read_layout(content) if kind == "JPEG" else None
+    if layout and not layout.lossless:
+        picture, fingerprint = _from_scan(content, layout, _orientation(image))
+    else:
+        loaded = jpeg.decode_whole(content, layout) if layout else _only_page(image)
+        # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
+        picture, fingerprint = _from_pixels(loaded, _orientation(image))
+    return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _taken_at(image))
+
+
+def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
+    from app.imaging import dicom_file, dicom_pixels
+
+    dataset = dicom_file.read_description(BytesIO(content))
+    header = dicom_file.header_of(dataset)
+    dicom_pixels.require_photograph(dataset, header)
+    size = int(dataset.Columns), int(dataset.Rows)
+    _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
+    frame = dicom_pixels.read_frame(content, dataset)
+    if isinstance(frame, bytes):
+        layout = jpeg.read_layout(frame)
+        as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
+        orientation = _orientation(Image.open(BytesIO(frame), formats=["JPEG"]))
+        picture, fingerprint = _from_scan(frame, layout, orientation, as_stored)
+    else:
+        picture, fingerprint = _from_pixels(frame, 1)
+    return picture, FileFacts(fingerprint, DICOM, picture.size, None, header)
+
+
+def _from_scan(
+    content: bytes, layout: jpeg.Layout, orientation: int, as_stored: bool = False
+) -> tuple[Picture, str]:
+    pixels = jpeg.decode_whole(content, layout, _reduction(layout.size), as_stored)
+    size = upright_size(layout.size, orientation)
+    return Picture(upright(pixels, orientation), size), layout.scan_hash
+
+
+def _from_pixels(image: Image.Image, orientation: int) -> tuple[Picture, str]:
+    pixels, fingerprint = reduce_and_hash(image, orientation, _reduction(image.size))
+    return Picture(pixels, upright_size(image.size, orientation)), fingerprint
 
 
 @contextmanager
@@ -99,23 +156,28 @@ def _refusing_damage(content: bytes) -> Iterator[None]:
         yield
     except (Refusal, MemoryError):
         raise
-    # Pillow's readers raise almost any kind of error on a damaged file.
+    # Pillow and pydicom raise almost any kind of error on a damaged file.
     except Exception as error:
-        if isinstance(error, UnidentifiedImageError) and not content.startswith(_SIGNATURES):
+        known = content.startswith(_SIGNATURES) or is_dicom(content)
+        if isinstance(error, UnidentifiedImageError) and not known:
             raise Refusal(
-                "not_an_image", "The file is not an image. Send JPEG, PNG, TIFF, BMP or WebP."
+                "not_an_image",
+                "The file is not an image. Send DICOM, JPEG, PNG, TIFF, BMP or WebP.",
             ) from error
         raise Refusal(
             "truncated_image", "The image is truncated or damaged. Export it and send it again."
         ) from error
 
 
-def _check_size(image: Image.Image, max_pixels: int) -> None:
-    if image.width * image.height > max_pixels or max(image.size) > _MAX_SIDE:
+def _check_size(kind: str, size: tuple[int, int], max_pixels: int) -> None:
+    width, height = size
+    if not width * height:
+        raise ValueError("no pixels")
+    if width * height > max_pixels or max(size) > _MAX_SIDE:
         raise Refusal(
             "too_many_pixels",
-            f"The image is too large: {image.width}×{image.height} pixels. The limit for "
-            f"{image.format} is {max_pixels / 1e6:g} megapixels, and {_MAX_SIDE} pixels a side.",
+            f"The image is too large: {width}×{height} pixels. The limit for "
+            f"{kind} is {max_pixels / 1e6:g} megapixels, and {_MAX_SIDE} pixels a side.",
         )
 
 
@@ -149,29 +211,6 @@ def _whole_png(image: Image.Image) -> Image.Image:
 def _loaded(image: Image.Image) -> Image.Image:
     image.load()
     return image
-
-
-def _whole_jpeg(content: bytes, layout: jpeg.Layout, factor: int) -> Image.Image:
-    """Decode a JPEG, and raise if it was cut short.
-
-    On meeting an end marker too early, libjpeg fills in the rest and Pillow says nothing. So the
-    marker is withheld, and the decoder runs dry. Where it needs the marker, the file is decoded
-    again with noise before it, which changes the pixels only if data was missing there.
-    """
-    data = memoryview(content)[: layout.end]
-    if layout.one_pass:
-        return _draft(b"".join([data, _LOOK_AHEAD]), factor)
-    image = _draft(b"".join([data, b"\xff\xd9"]), factor)
-    if image.tobytes() != _draft(b"".join([data, _NOISE, b"\xff\xd9"]), factor).tobytes():
-        raise ValueError("the last scan is incomplete")
-    return image
-
-
-def _draft(content: bytes, factor: int) -> Image.Image:
-    image = Image.open(BytesIO(content), formats=["JPEG"])
-    if factor > 1:
-        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
-    return _loaded(image)
 
 
 def _orientation(image: Image.Image) -> int:

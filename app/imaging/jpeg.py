@@ -1,11 +1,19 @@
-"""The structure of a JPEG file (ITU-T T.81, annex B), read without decoding it."""
+"""The structure of a JPEG file (ITU-T T.81, annex B), and decoding only whole ones."""
 
 import hashlib
+import random
 import re
 from dataclasses import dataclass
+from io import BytesIO
+
+from PIL import Image
 
 SIGNATURE = b"\xff\xd8\xff"
+END = b"\xff\xd9"
+NOISY_END = random.Random(0).randbytes(8192).replace(b"\xff", b"\x7f") + END
 
+_LOOK_AHEAD = b"\xff\x00" * 8
+"""As many bits as libjpeg reads past the last block, in a form that is no marker."""
 _END_OF_IMAGE, _START_OF_SCAN = 0xD9, 0xDA
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL_HUFFMAN = {0xC0, 0xC1, 0xC3}
@@ -25,12 +33,17 @@ class Layout:
     one_pass: bool
     """A decoder gives rows as it reads them, without waiting for the end marker."""
     scan_hash: str
+    size: tuple[int, int]
+    bits: int
+    names_colours: bool
+    """A JFIF or Adobe segment, or subsampling, settles whether the channels are YCbCr."""
 
 
 def read_layout(content: bytes) -> Layout:
     """Raises ValueError unless the file has an end, and a scan for every part of every channel."""
     digest, view = hashlib.sha256(), memoryview(content)
     frame = scans = end = 0
+    dimensions, names_colours = b"", False
     missing: set[tuple[int, int]] = set()
     found = _MARKER.search(content, 2)
     for _ in range(_MAX_SEGMENTS):
@@ -43,9 +56,14 @@ def read_layout(content: bytes) -> Layout:
         header = content[start + 2 : after]
         found = _MARKER.search(content, after)
         if marker in _FRAMES:
-            frame = marker
+            if frame:
+                raise ValueError("a second frame")
+            frame, dimensions = marker, header[:5]
+            names_colours |= len(set(header[7::3])) > 1
             missing = {(channel, k) for channel in header[6::3] for k in range(64)}
-            digest.update(header[:5])
+            digest.update(dimensions)
+        elif (marker, header[:4]) in ((0xE0, b"JFIF"), (0xEE, b"Adob")):
+            names_colours = True
         elif marker == _START_OF_SCAN:
             scans += 1
             end = found.start() if found else len(content)
@@ -56,7 +74,38 @@ def read_layout(content: bytes) -> Layout:
     if missing or not 0 < scans <= _MAX_SCANS:
         raise ValueError("scans are missing")
     one_pass = frame in _SEQUENTIAL_HUFFMAN and scans == 1
-    return Layout(end, frame in _LOSSLESS, one_pass, digest.hexdigest())
+    size = int.from_bytes(dimensions[3:]), int.from_bytes(dimensions[1:3])
+    bits = int.from_bytes(dimensions[:1])
+    return Layout(end, frame in _LOSSLESS, one_pass, digest.hexdigest(), size, bits, names_colours)
+
+
+def decode_whole(
+    content: bytes, layout: Layout, factor: int = 1, as_stored: bool = False
+) -> Image.Image:
+    """Decode at 1/`factor` scale, and raise if the file was cut short.
+
+    On meeting an end marker too early, libjpeg fills in the rest and Pillow says nothing. So the
+    marker is withheld, and the decoder runs dry. Where it needs the marker, the file is decoded
+    again with noise before it, which changes the pixels only if data was missing there.
+    """
+
+    def decode(ending: bytes) -> Image.Image:
+        data = b"".join([memoryview(content)[: layout.end], ending])
+        image = Image.open(BytesIO(data), formats=["JPEG"])
+        if factor > 1:
+            image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+        if as_stored and image.mode == "RGB":
+            # Tells libjpeg that the channels need no conversion.
+            image.tile = [image.tile[0]._replace(args=("RGB", "RGB"))]
+        image.load()
+        return image
+
+    if layout.one_pass:
+        return decode(_LOOK_AHEAD)
+    image = decode(END)
+    if image.tobytes() != decode(NOISY_END).tobytes():
+        raise ValueError("the last scan is incomplete")
+    return image
 
 
 def _finished_by(scan_header: bytes, progressive: bool) -> set[tuple[int, int]]:

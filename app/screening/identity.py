@@ -34,7 +34,7 @@ class Identity:
             "missing_eye", "Say which eye this is: give eye_id, or patient_id with laterality."
         )
 
-    def merge(self, other: "Identity") -> "Identity":
+    def merge(self, other: "Identity", source: str = "this eye already") -> "Identity":
         """Everything that either knows, provided that they agree."""
         merged = {}
         for field in fields(self):
@@ -43,7 +43,7 @@ class Identity:
                 # The value on record is left out: the sender may not be allowed to read it.
                 raise Refusal(
                     "identity_conflict",
-                    f"The {field.name} contradicts the one that this eye already has. "
+                    f"The {field.name} contradicts the one that {source} has. "
                     "Check the patient and the side, then send the image again.",
                 )
             merged[field.name] = theirs if ours is None else ours

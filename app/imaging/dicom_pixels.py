@@ -1,0 +1,196 @@
+"""A DICOM file's one frame: a JPEG file, or an 8-bit RGB image."""
+
+import re
+from io import BytesIO
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.encaps import generate_fragments
+from pydicom.pixels.processing import apply_color_lut, convert_color_space
+
+from app.imaging import jpeg
+from app.imaging.colour import NOT_A_RETINA
+from app.imaging.dicom_file import find_pixels, unsupported
+from app.screening.header import Header
+from app.screening.refusal import Refusal
+
+_JPEG = (uid.JPEGLosslessSV1, uid.JPEGLossless, uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_JPEG_2000 = (uid.JPEG2000Lossless, uid.JPEG2000)
+_JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)
+_NATIVE = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian)
+TRANSFER_SYNTAXES = (
+    *(uid.JPEGLosslessSV1, uid.JPEGLossless, uid.JPEG2000Lossless, uid.JPEGLSLossless),
+    *(uid.RLELossless, *_NATIVE),
+    *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEGLSNearLossless),
+)
+"""Lossless first: a sender that offers a choice must never be asked to degrade an image."""
+
+_COLOURS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT", "PALETTE COLOR")
+_OTHER_MODES = {"AF", "FAF", "FA", "ICG", "ICGA", "REDFREE"}
+_MAX_FRAGMENTS = 200_000
+_STRIP_ROWS = 128
+
+
+def require_photograph(dataset: Dataset, header: Header) -> None:
+    """Refuse what the header alone rules out."""
+    if "Rows" not in dataset:
+        if (kind := uid.UID(header["SOPClassUID"])).keyword and "Image" not in kind.keyword:
+            raise Refusal("not_an_image", f"The DICOM file is not an image: it is {kind.name}.")
+        raise ValueError("no image pixel module")
+    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
+        raise Refusal("several_pages", f"The DICOM file holds {frames} frames. Send one to a file.")
+    modes = _OTHER_MODES.intersection(re.split(r"[\\ _]", header["ImageType"].upper()))
+    if modes or _colour(dataset).startswith("MONOCHROME"):
+        raise Refusal(
+            NOT_A_RETINA,
+            f"The DICOM header says that this image is {min(modes, default='grey')}. Only colour "
+            "photographs of the retina can be screened, not angiograms or autofluorescence.",
+        )
+    header.side()
+    if _syntax(dataset) not in TRANSFER_SYNTAXES:
+        raise unsupported(_syntax(dataset))
+    if _colour(dataset) not in _COLOURS:
+        raise unsupported(_colour(dataset))
+    if dataset.BitsAllocated not in (8, 16) or dataset.get("PixelRepresentation"):
+        raise unsupported("signed, or neither 8 nor 16 bits")
+
+
+def copies(dataset: Dataset) -> int:
+    """The memory that decoding takes, in full-size 8-bit images."""
+    if _syntax(dataset) in _JPEG_2000:
+        return 4
+    return 2 if dataset.BitsAllocated > 8 or _syntax(dataset) == uid.RLELossless else 1
+
+
+def read_frame(content: bytes, dataset: Dataset) -> bytes | Image.Image:
+    """A lossy 8-bit JPEG as it is, since its scan is what identifies it. Otherwise the pixels."""
+    syntax, pixels = _syntax(dataset), find_pixels(memoryview(content), BytesIO(content))
+    if syntax in _NATIVE:
+        return _as_rgb(_native(pixels, dataset, planar=dataset.get("PlanarConfiguration")), dataset)
+    stream = BytesIO(content)
+    stream.seek(-len(pixels), 2)
+    # The first item is the table of offsets.
+    frame = b"".join(islice(generate_fragments(stream), 1, _MAX_FRAGMENTS))
+    if syntax in _JPEG_2000:
+        return _as_rgb(_of_size(Image.open(BytesIO(frame), formats=["JPEG2000"]), dataset), dataset)
+    if syntax not in _JPEG:
+        return _as_rgb(_run_coded(frame, dataset), dataset)
+    layout = jpeg.read_layout(frame)
+    if layout.size != (dataset.Columns, dataset.Rows):
+        raise ValueError("the frame has another size than the header says")
+    if layout.bits != 8:
+        return _as_rgb(_deep_jpeg(frame, layout, dataset), dataset)
+    if layout.lossless:
+        return _as_rgb(jpeg.decode_whole(frame, layout, as_stored=True), dataset)
+    return frame
+
+
+def stored_as_rgb(dataset: Dataset) -> bool:
+    return _colour(dataset) == "RGB"
+
+
+def _syntax(dataset: Dataset) -> str:
+    # A bare data set has no meta information, and is never compressed.
+    implicit = dataset.original_encoding[0]
+    native = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    return str(dataset.file_meta.get("TransferSyntaxUID", native))
+
+
+def _colour(dataset: Dataset) -> str:
+    return str(dataset.PhotometricInterpretation).strip()
+
+
+def _of_size(image: Image.Image, dataset: Dataset) -> Image.Image:
+    if image.size != (dataset.Columns, dataset.Rows):
+        raise ValueError("the frame has another size than the header says")
+    return image
+
+
+def _shape(dataset: Dataset) -> tuple[int, ...]:
+    channels = () if _colour(dataset) == "PALETTE COLOR" else (3,)
+    return dataset.Rows, dataset.Columns, *channels
+
+
+def _native(data: memoryview | bytes | bytearray, dataset: Dataset, planar: object) -> NDArray[Any]:
+    """A view of the samples, by row, column and channel."""
+    shape, width = _shape(dataset), dataset.BitsAllocated // 8
+    big_endian = _syntax(dataset) == uid.ExplicitVRBigEndian
+    samples = np.frombuffer(data, f"{'>' if big_endian else '<'}u{width}")
+    halved = _colour(dataset) == "YBR_FULL_422" and samples.size < np.prod(shape)
+    size = int(np.prod(shape)) * 2 // 3 if halved else int(np.prod(shape))
+    # One byte pads an odd length. More would be frames that the header does not own up to.
+    if samples.size not in (size, size + 1):
+        raise ValueError("the pixel data has another size than the header says")
+    if halved:
+        # Each pair of pixels is stored as Y, Y, Cb, Cr.
+        return samples[:size].reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]].reshape(shape)
+    if planar and len(shape) == 3:
+        return samples[:size].reshape(3, *shape[:2]).transpose(1, 2, 0)
+    return samples[:size].reshape(shape)
+
+
+def _run_coded(frame: bytes, dataset: Dataset) -> NDArray[Any]:
+    """RLE or JPEG-LS. The output is set aside here, so that the frame cannot ask for more."""
+    import imagecodecs
+
+    samples = np.zeros(_shape(dataset), f"u{dataset.BitsAllocated // 8}")
+    if _syntax(dataset) in _JPEG_LS:
+        # A scan of one channel means that the channels follow one another.
+        if samples.ndim == 3 and frame[frame.index(b"\xff\xda") + 4] == 1:
+            samples = samples.reshape(3, dataset.Rows, dataset.Columns)
+        return imagecodecs.jpegls_decode(frame, out=samples)
+    planes = imagecodecs.dicomrle_decode(frame, samples.dtype, out=samples.nbytes + 6)
+    return _native(planes, dataset, planar=True)
+
+
+def _deep_jpeg(frame: bytes, layout: jpeg.Layout, dataset: Dataset) -> NDArray[Any]:
+    """Pillow reads only 8 bits. Noise before the end marker shows if data is missing there."""
+    import imagecodecs
+
+    space = "RGB" if layout.lossless else None
+    samples, digests = np.zeros(_shape(dataset), np.uint16), []
+    for ending in (jpeg.NOISY_END, jpeg.END):
+        data = b"".join([memoryview(frame)[: layout.end], ending])
+        imagecodecs.jpeg8_decode(data, colorspace=space, outcolorspace="RGB", out=samples)
+        digests.append(hash(tuple(hash(row.tobytes()) for row in samples)))
+    if digests[0] != digests[1]:
+        raise ValueError("the last scan is incomplete")
+    if not layout.lossless:
+        dataset.PhotometricInterpretation = "RGB"
+    return samples
+
+
+def _as_rgb(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image:
+    """A strip at a time, so that no conversion makes a full-size copy."""
+    colour, width, height = _colour(dataset), dataset.Columns, dataset.Rows
+    if isinstance(samples, Image.Image):
+        samples.load()
+        # JPEG 2000 undoes its own transforms, YBR_RCT and YBR_ICT.
+        if samples.mode == "RGB" and not colour.startswith("YBR_FULL"):
+            return samples
+    in_place = isinstance(samples, Image.Image) and samples.mode == "RGB"
+    image = samples if in_place else Image.new("RGB", (width, height))
+    assert isinstance(image, Image.Image)
+    for top in range(0, height, _STRIP_ROWS):
+        bottom = min(top + _STRIP_ROWS, height)
+        if isinstance(samples, Image.Image):
+            strip = np.asarray(samples.crop((0, top, width, bottom)))
+        else:
+            strip = samples[top:bottom]
+        image.paste(Image.fromarray(_strip_as_rgb(strip, dataset)), (0, top))
+    return image
+
+
+def _strip_as_rgb(strip: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
+    colour, bits = _colour(dataset), min(dataset.BitsStored, 8 * strip.itemsize)
+    if colour == "PALETTE COLOR":
+        if "RedPaletteColorLookupTableData" not in dataset:
+            raise unsupported("a segmented palette")
+        strip = apply_color_lut(strip, dataset)[..., :3]
+        bits = 8 * strip.itemsize
+    strip = (strip >> (bits - 8) if bits >= 8 else strip << (8 - bits)).astype(np.uint8)
+    return convert_color_space(strip, "YBR_FULL", "RGB") if colour.startswith("YBR_FULL") else strip

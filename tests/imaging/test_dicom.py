@@ -1,0 +1,113 @@
+import struct
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.encaps import get_frame
+
+from app.imaging.decode import declared_pixels, read
+from app.sample import SAMPLE_IMAGE
+from app.screening.refusal import Refusal
+from tests.dicoms import as_bytes, exact_forms, lossless_jpeg, near_forms, optos, parse, wrap
+from tests.pictures import encode
+
+PLAIN = Image.open(SAMPLE_IMAGE).resize((400, 301))
+EXACT, NEAR = exact_forms(PLAIN), near_forms(PLAIN)
+FORMS = EXACT | NEAR
+NATIVE = uid.ExplicitVRLittleEndian
+
+
+def fingerprint(content):
+    return read(content)[1].fingerprint
+
+
+def refusal(content):
+    with pytest.raises(Refusal) as refused:
+        read(content)
+    return refused.value.code
+
+
+@pytest.mark.parametrize("form", EXACT)
+def test_lossless_dicom_is_the_same_picture_as_a_png(form):
+    assert fingerprint(EXACT[form]) == fingerprint(encode(PLAIN, "PNG"))
+
+
+@pytest.mark.parametrize("form", NEAR)
+def test_colours_are_converted_once(form):
+    pixels = np.asarray(read(NEAR[form])[0].pixels, float)
+    assert np.abs(pixels - np.asarray(PLAIN)).mean() < 2
+
+
+def test_a_wrapped_jpeg_is_the_same_picture_as_a_bare_one():
+    assert fingerprint(NEAR["baseline"]) == fingerprint(encode(PLAIN))
+    assert fingerprint(lossless_jpeg(PLAIN)) == fingerprint(EXACT["optos"])
+
+
+def test_a_file_with_no_preamble_is_read():
+    bare = BytesIO()
+    Dataset(parse(EXACT["implicit"])).save_as(bare, implicit_vr=True, little_endian=True)
+    for content in (EXACT["optos"][132:], bare.getvalue()):
+        assert fingerprint(content) == fingerprint(EXACT["optos"])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_cut_anywhere_is_refused(form):
+    for length in (140, 400, 700, 1000, len(FORMS[form]) // 2, len(FORMS[form]) - 100):
+        assert refusal(FORMS[form][:length]) == "truncated_image", length
+
+
+@pytest.mark.parametrize(
+    "form", ["optos", "16-bit lossless", "baseline", "jpeg-ls", "jpeg 2000", "rle"]
+)
+def test_a_cut_frame_in_a_whole_file_is_refused(form):
+    whole = parse(FORMS[form])
+    frame, syntax = get_frame(whole.PixelData, 0), whole.file_meta.TransferSyntaxUID
+    for share in (0.3, 0.7, 0.99):
+        cut = frame[: int(share * len(frame))] + b"\xff\xd9"
+        assert refusal(wrap(cut, PLAIN.size, syntax, whole.BitsStored)) == "truncated_image"
+
+
+def endless_header():
+    items = struct.pack("<HHI", 0xFFFE, 0xE000, 0) * 500_000
+    content = EXACT["optos"]
+    at = content.index(b"\x10\0\x10\0PN")
+    return content[:at] + b"\x08\0\x40\x11SQ\0\0\xff\xff\xff\xff" + items + content[at:]
+
+
+def document():
+    dataset = parse(optos(SOPClassUID=uid.EncapsulatedPDFStorage))
+    del dataset.Rows, dataset.PixelData
+    return as_bytes(dataset)
+
+
+REFUSED = {
+    "frames": ("several_pages", lambda: optos(NumberOfFrames=100_000)),
+    "huge": ("too_many_pixels", lambda: optos(Rows=60_000, Columns=60_000)),
+    "another size": ("truncated_image", lambda: optos(Rows=100)),
+    "hidden frames": ("truncated_image", lambda: wrap(PLAIN.tobytes() * 2, PLAIN.size, NATIVE)),
+    "endless header": ("file_too_large", endless_header),
+    "both eyes": ("both_eyes", lambda: optos(ImageLaterality="B")),
+    "two sides": ("both_eyes", lambda: optos(Laterality="R")),
+    "angiogram": ("not_a_retina", lambda: optos(ImageType=r"ORIGINAL\PRIMARY\\OPTOMAPPLUS FA")),
+    "red-free": ("not_a_retina", lambda: optos(ImageType=r"ORIGINAL\PRIMARY\\REDFREE")),
+    "grey": ("not_a_retina", lambda: optos(PhotometricInterpretation="MONOCHROME2")),
+    "document": ("not_an_image", document),
+    "video": ("unsupported_encoding", lambda: wrap(b"00", PLAIN.size, uid.MPEG2MPML)),
+    "deflated": (
+        "unsupported_encoding",
+        lambda: wrap(PLAIN.tobytes(), PLAIN.size, uid.DeflatedExplicitVRLittleEndian),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_refusals_name_the_cause(case):
+    code, make = REFUSED[case]
+    assert refusal(make()) == code
+
+
+def test_the_header_tells_what_decoding_will_take():
+    assert declared_pixels(BytesIO(optos(Rows=5000, Columns=6000))) == 30_000_000
+    assert declared_pixels(BytesIO(encode(PLAIN))) == 400 * 301
