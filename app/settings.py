@@ -1,14 +1,43 @@
 """Every setting, read from `RETINA_*` variables."""
 
+from ipaddress import IPv6Address, ip_address
+from itertools import combinations
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    Field,
+    IPvAnyNetwork,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 DEFAULT_SITE = "default"
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+
+AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+class Sender(BaseModel, extra="forbid", frozen=True):
+    """A camera or a PACS that may use C-STORE. An AE title is no secret, so it needs an address."""
+
+    ae_title: AeTitle
+    address: IPvAnyNetwork
+    site: str = DEFAULT_SITE
+
+
+class Pacs(BaseModel, extra="forbid", frozen=True):
+    ae_title: AeTitle
+    host: str
+    port: Port
 
 
 class Settings(BaseSettings):
@@ -34,6 +63,37 @@ class Settings(BaseSettings):
     """None means the CPU quota."""
     device: Device = "auto"
     """`auto` is CUDA where onnxruntime-gpu is installed."""
+
+    dicom_ae_title: AeTitle = "RETINA"
+    dicom_senders: tuple[Sender, ...] = ()
+    dicom_host: str = "127.0.0.1"
+    dicom_port: Port | None = None
+    """None means no listener."""
+    pacs: dict[str, Pacs] = {}
+    """Where each site's reports go."""
+    pacs_quiet_seconds: NonNegativeFloat = 300
+
+    @field_validator("dicom_senders")
+    @classmethod
+    def _one_site_each(cls, senders: tuple[Sender, ...]) -> tuple[Sender, ...]:
+        for a, b in combinations(senders, 2):
+            alike = a.ae_title == b.ae_title and a.address.version == b.address.version
+            if alike and a.site != b.site and a.address.overlaps(b.address):
+                raise ValueError(f"{a.ae_title} at {a.address} is listed for two sites")
+        return senders
+
+    @field_validator("dicom_port")
+    @classmethod
+    def _someone_may_call(cls, port: int | None, others: ValidationInfo) -> int | None:
+        if port and others.data.get("dicom_senders") == ():
+            raise ValueError("list who may send in RETINA_DICOM_SENDERS")
+        return port
+
+    def senders_at(self, host: str) -> list[Sender]:
+        address = ip_address(host)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        return [sender for sender in self.dicom_senders if address in sender.address]
 
     @property
     def database(self) -> str:

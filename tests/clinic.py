@@ -72,10 +72,9 @@ def in_process(settings):
 
 
 @contextmanager
-def as_server(settings):
-    """Run `retina-screen serve` on a free loopback port. Its output goes to `clinic.log`."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def as_server(settings, port=None):
+    """Run `retina-screen serve` on a loopback port. Its output goes to `clinic.log`."""
+    port = port or free_port()
     log = settings.data_dir.parent / f"server-{port}.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -97,6 +96,20 @@ def as_server(settings):
             process.wait(30)
         finally:
             process.kill()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=60):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It did not happen in time."
+        time.sleep(0.05)
+    return value
 
 
 def environment(settings):

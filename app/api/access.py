@@ -34,8 +34,10 @@ def authenticate(
     return caller
 
 
-def requires(role: Role) -> Callable[[Caller], Caller]:
-    def authorize(caller: Annotated[Caller, Depends(authenticate)]) -> Caller:
+def requires(role: Role) -> Callable[..., Caller]:
+    def authorize(request: Request, caller: Annotated[Caller, Depends(authenticate)]) -> Caller:
+        # For the audit log.
+        request.state.caller = caller
         if not caller.may_act_as(role):
             raise Refusal(
                 "forbidden", f"This needs a {role} key. Yours has the role {caller.role}."

@@ -7,7 +7,8 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
 
-from app.api import eyes, health, images, screen
+from app.api import audit, eyes, health, images, screen, stow
+from app.api.bodies import LimitingBodies
 from app.api.docs import serve_docs
 from app.api.observing import Observing
 from app.api.problems import answer_with_problems, documented
@@ -40,9 +41,11 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.screenings = CapacityLimiter(_SCREENINGS_AT_ONCE)
+    app.add_middleware(LimitingBodies, settings=service.settings)
+    app.add_middleware(audit.Auditing, database=service.database)
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
-    for door in (screen, eyes, images, health):
+    for door in (screen, stow, eyes, images, audit, health):
         app.include_router(door.router)
     serve_docs(app)
     return app

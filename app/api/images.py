@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from app.api.access import Clinician, Serving
 from app.api.problems import documented
+from app.imaging.decode import DICOM
 from app.records.reports import find_image
 from app.screening.refusal import Refusal
 
@@ -19,7 +20,7 @@ router = APIRouter(tags=["reports"])
     "/v1/images/{image_id}/original",
     summary="Download an image as it was sent",
     response_class=StreamingResponse,
-    responses={200: {"description": "The file.", "content": {"image/*": {}}}}
+    responses={200: {"description": "The file.", "content": {"image/*": {}, DICOM: {}}}}
     | documented({404: "No such image at this site.", 422: "A parameter is wrong."}),
 )
 def original(image_id: str, caller: Clinician, service: Serving) -> StreamingResponse:
@@ -28,7 +29,9 @@ def original(image_id: str, caller: Clinician, service: Serving) -> StreamingRes
         image = find_image(session, caller.site, image_id)
     if image is None:
         raise Refusal("not_found", "This site has no such image.")
-    name = image.id + (guess_extension(image.media_type) or "")
+    name = image.id + (
+        ".dcm" if image.media_type == DICOM else guess_extension(image.media_type) or ""
+    )
     return StreamingResponse(
         _chunks(service.store.open(image.sha256)),
         media_type=image.media_type,

@@ -3,7 +3,6 @@
 Starlette's own parser takes a whole file before a route can check its size.
 """
 
-import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
@@ -17,14 +16,15 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import ClientDisconnect
 
+from app.api.bodies import expect_images
 from app.pipeline.submission import Upload
 from app.screening.refusal import Refusal
 from app.settings import Settings
 
 _MAX_FIELD_BYTES = 4096
 _MAX_FIELDS = 256
-_OVERHEAD_BYTES = 2**20
-"""Room for the fields and the parts' headers."""
+_MAX_EXCESS_BYTES = 32 * 2**20
+"""How much past the limit is read, so as to refuse a file alone and reach the ones after it."""
 
 
 @dataclass
@@ -36,52 +36,48 @@ class Form:
 @asynccontextmanager
 async def receive_form(request: Request, settings: Settings) -> AsyncIterator[Form]:
     """The request's text fields, and its parts named `image`, which last as long as the block."""
-    kind, options = parse_options_header(request.headers.get("content-type"))
-    if kind.lower() != b"multipart/form-data" or not options.get(b"boundary"):
-        raise Refusal(
-            "not_multipart", "Send multipart/form-data, as `curl -F image=@FILE -F eye_id=ID` does."
-        )
+    advice = "as `curl -F image=@FILE -F eye_id=ID` does"
     with ExitStack() as files:
-        try:
-            reader = _Reader(options[b"boundary"], settings, files)
-            async for chunk in limited_body(request, settings):
-                await run_in_threadpool(reader.parser.write, chunk)
-        except FormParserError as error:
-            raise Refusal("malformed_request", "The multipart body is malformed.") from error
-        if not reader.complete:
-            raise Refusal("malformed_request", "The multipart body ends before its last boundary.")
-        yield reader.form
+        boundary = _boundary(request, "multipart/form-data", advice)
+        yield await _read(request, boundary, settings, files, named=True)
 
 
-async def limited_body(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    limit = settings.max_images * settings.max_image_bytes + _OVERHEAD_BYTES
-    too_large = Refusal(
-        "request_too_large",
-        f"The request is too large: the limit is {settings.max_images} images "
-        f"of {settings.max_image_mb:g} MB each.",
-    )
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks, received = request.stream(), 0
-    while True:
-        try:
-            async with asyncio.timeout(settings.upload_timeout):
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            stalled = f"Nothing arrived for {settings.upload_timeout:g} seconds. Send it again."
-            raise Refusal("upload_stalled", stalled) from None
-        except ClientDisconnect:
-            raise Refusal("malformed_request", "The sender hung up.") from None
-        if chunk is None:
-            return
-        if (received := received + len(chunk)) > limit:
-            raise too_large
-        yield chunk
+@asynccontextmanager
+async def receive_instances(request: Request, settings: Settings) -> AsyncIterator[list[Upload]]:
+    """Every part of a STOW-RS body, for as long as the block lasts."""
+    with ExitStack() as files:
+        boundary = _boundary(request, "multipart/related", "with a DICOM file in each part")
+        yield (await _read(request, boundary, settings, files, named=False)).uploads
+
+
+def _boundary(request: Request, expected: str, advice: str) -> bytes:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    if kind.lower() != expected.encode() or not options.get(b"boundary"):
+        raise Refusal("not_multipart", f"Send {expected}, {advice}.")
+    return options[b"boundary"]
+
+
+async def _read(
+    request: Request, boundary: bytes, settings: Settings, files: ExitStack, named: bool
+) -> Form:
+    expect_images(request)
+    try:
+        reader = _Reader(boundary, settings, files, named)
+        async for chunk in request.stream():
+            await run_in_threadpool(reader.parser.write, chunk)
+    except FormParserError as error:
+        raise Refusal("malformed_request", "The multipart body is malformed.") from error
+    except ClientDisconnect:
+        raise Refusal("malformed_request", "The sender hung up.") from None
+    if not reader.complete:
+        raise Refusal("malformed_request", "The multipart body ends before its last boundary.")
+    return reader.form
 
 
 class _Reader:
-    def __init__(self, boundary: bytes, settings: Settings, files: ExitStack) -> None:
+    def __init__(self, boundary: bytes, settings: Settings, files: ExitStack, named: bool) -> None:
         self.form, self.complete = Form(), False
+        self._named, self._excess = named, 0
         self._settings, self._files = settings, files
         self._header, self._disposition, self._name = b"", b"", ""
         self._part: IO[bytes] = BytesIO()
@@ -110,7 +106,7 @@ class _Reader:
 
     def _on_headers_finished(self) -> None:
         options, self._disposition = parse_options_header(self._disposition)[1], b""
-        self._name = options.get(b"name", b"").decode(errors="replace")
+        self._name = options.get(b"name", b"").decode(errors="replace") if self._named else "image"
         if self._name == "image":
             self._part = self._new_image(options.get(b"filename", b"").decode(errors="replace"))
         else:
@@ -128,7 +124,11 @@ class _Reader:
     def _on_data(self, data: bytes, start: int, end: int) -> None:
         # One byte past the limit is kept, so that this file is refused and the others are not.
         limit = self._settings.max_image_bytes if self._name == "image" else _MAX_FIELD_BYTES
-        self._part.write(memoryview(data)[start:end][: limit + 1 - self._part.tell()])
+        kept = self._part.write(memoryview(data)[start:end][: limit + 1 - self._part.tell()])
+        self._excess += end - start - kept
+        if self._excess > _MAX_EXCESS_BYTES:
+            limit_mb = self._settings.max_image_mb
+            raise Refusal("file_too_large", f"A file is too large: the limit is {limit_mb:g} MB.")
 
     def _on_part_end(self) -> None:
         if isinstance(self._part, BytesIO):

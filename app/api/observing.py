@@ -2,7 +2,6 @@
 
 import logging
 import time
-import traceback
 from http import HTTPMethod
 
 from fastapi import Response
@@ -11,6 +10,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import problem
+from app.pipeline.failures import anonymous_traceback
 from app.pipeline.metrics import Metrics
 
 log = logging.getLogger("retina.http")
@@ -51,13 +51,6 @@ class Observing:
         self.metrics.requests.labels(method, route, status).inc()
         self.metrics.request_seconds.labels(route).observe(seconds)
         log.info("%s %s %d %.0f ms", method, route, status, seconds * 1000)
-
-
-def anonymous_traceback(error: BaseException) -> str:
-    """The frames and the kind of error. Its message is left out, as it may quote an id."""
-    cause = getattr(error, "orig", None) or error
-    reason = getattr(cause, "strerror", None) or getattr(cause, "sqlite_errorname", "")
-    return f"{''.join(traceback.format_tb(error.__traceback__))}{type(cause).__name__} {reason}"
 
 
 def _failure(error: Exception) -> Response:

@@ -33,7 +33,11 @@ _STATUSES = {
     "storage_unavailable": 503,
 }
 """By a refusal's code. Any other is 422."""
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "5"},
+}
 
 
 class Problem(BaseModel):
@@ -75,6 +79,9 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def http_error(_request: Request, error: HTTPException) -> Response:
+        # FastAPI wraps whatever goes wrong while it reads a body.
+        if isinstance(refusal := error.__cause__, Refusal):
+            return problem(refusal.code, refusal.message)
         code = HTTPStatus(error.status_code).name.lower()
         return problem(code, str(error.detail), status=error.status_code, headers=error.headers)
 

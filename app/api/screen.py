@@ -25,7 +25,7 @@ FIELDS = {
 }
 _IMAGES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _PROPERTIES = {
-    "image": _IMAGES | {"description": "JPEG, PNG, TIFF, BMP or WebP files of one eye."},
+    "image": _IMAGES | {"description": "DICOM, JPEG, PNG, TIFF, BMP or WebP files of one eye."},
     **{
         name: {"type": "string", "description": text, "example": ""}
         for name, text in FIELDS.items()
@@ -51,7 +51,10 @@ _BODY = {"required": True, "content": {"multipart/form-data": {"schema": _SCHEMA
     ),
 )
 async def screen(request: Request, caller: Station, service: Serving) -> Receipt | Response:
-    """Needs a station key. One bad file is refused alone: the status is 4xx only if all are."""
+    """Needs a station key. One bad file is refused alone: the status is 4xx only if all are.
+
+    A DICOM file needs no other field: its header gives the patient, the side and the time.
+    """
     async with receive_form(request, service.settings) as form:
         receipt = await to_thread.run_sync(
             service.screen, submission_of(form, caller), limiter=request.app.state.screenings

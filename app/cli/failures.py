@@ -31,7 +31,11 @@ def load_settings() -> "Settings":
     try:
         return Settings()
     except ValidationError as error:
-        causes = (f"RETINA_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+        causes = (
+            " ".join([f"RETINA_{str(name).upper()}", *map(str, within)]) + f": {cause['msg']}"
+            for cause in error.errors()
+            for name, *within in [cause["loc"]]
+        )
         raise Refusal("invalid_setting", "; ".join(causes)) from None
 
 

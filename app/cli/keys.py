@@ -27,6 +27,7 @@ def create(
 
     with _records() as session:
         key = create_key(session, name, role, site)
+        _audit(session, site.strip(), f"created the {role} key {name.strip()}")
     print(key)
 
 
@@ -53,7 +54,14 @@ def revoke(key: Annotated[str, typer.Argument(help="Its name, or its id, such as
 
     with _records() as session:
         revoked = revoke_key(session, key)
+        _audit(session, revoked.site, f"revoked the key #{revoked.id}, {revoked.name}")
     print(f"Revoked #{revoked.id}, {revoked.name}, of site {revoked.site}.", file=sys.stderr)
+
+
+def _audit(session: "Session", site: str, what: str) -> None:
+    from app.records.audit import Action, AuditRow
+
+    session.add(AuditRow(site=site, who="command line", action=Action.CHANGED, what=what))
 
 
 @contextmanager

@@ -16,10 +16,12 @@ def serve(
 ) -> None:
     """Migrate the database and serve the API."""
     import logging
+    import signal
 
     import uvicorn
 
     from app.api.application import create_app
+    from app.dicom import dicom_doors
     from app.pipeline.service import Service
     from app.records.keys import create_first_admin_key
 
@@ -27,16 +29,19 @@ def serve(
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # Its warnings quote bytes of the request.
     logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    # uvicorn raises the signal again once its requests are done. The other doors close after it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with explained(), Service.open(load_settings()) as service:
+        service.store.sweep()
         key_file = service.settings.data_dir / "admin.key"
         with service.database.writing() as session:
             first_start = create_first_admin_key(session, key_file)
         if first_start:
             print(_welcome(key_file, host, port), file=sys.stderr, flush=True)
-        # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
-        uvicorn.run(
-            create_app(service), host=host, port=port, access_log=False, log_config=None, ws="none"
-        )
+        with dicom_doors(service):
+            # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
+            app = create_app(service)
+            uvicorn.run(app, host=host, port=port, access_log=False, log_config=None, ws="none")
 
 
 def _welcome(key_file: Path, host: str, port: int) -> str:

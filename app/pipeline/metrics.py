@@ -1,6 +1,6 @@
 """Prometheus metrics. No label takes a value that a sender chose."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from app.screening.image import ImageReport
 from app.screening.report import Report
@@ -23,6 +23,10 @@ class Metrics:
         self.findings = self._counter("findings", "Findings on new images", "disease", "label")
         self.inconsistent_eyes = self._counter(
             "inconsistent_eyes", "Visits whose images came to disagree", "disease"
+        )
+        self.outbox_attempts = self._counter("outbox_attempts", "Sends to a PACS", "outcome")
+        self.outbox_due = Gauge(
+            "retina_outbox_due", "Reports that a PACS is owed now", ["site"], registry=self.registry
         )
 
     def count_image(self, image: ImageReport) -> None:

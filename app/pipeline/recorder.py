@@ -5,12 +5,14 @@ from datetime import timedelta
 from functools import partial
 
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
 
 from app.imaging.colour import NOT_A_RETINA
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.submission import Submission, Upload
+from app.records.audit import Action, AuditRow
 from app.records.database import Database
-from app.records.filing import Entry, Unscreened, file_image, find_duplicate
+from app.records.filing import Entry, Filing, Unscreened, file_image, find_duplicate
 from app.records.store import ImageStore
 from app.records.tables import ImageRow
 from app.screening.assessment import Assessment
@@ -74,12 +76,16 @@ class Recorder:
         return outcomes
 
     def _entry(self, submission: Submission, upload: Upload, examined: Examined) -> Entry:
-        stated, in_file = submission.captured_at, examined.facts.taken_at
+        identity, stated, in_file = submission.identity, submission.captured_at, None
+        if header := examined.facts.header:
+            identity = header.identify(identity)
+        if not stated:
+            in_file = header.taken_at() if header else examined.facts.taken_at
         zone = self.examiner.settings.zone_of(submission.site)
         return Entry(
             site=submission.site,
             station=submission.station,
-            identity=submission.identity,
+            identity=identity,
             date=visit_date(stated, in_file, submission.received_at, zone),
             captured_at=stated or in_file,
             received_at=submission.received_at,
@@ -92,11 +98,20 @@ class Recorder:
     ) -> Filed:
         with self.database.writing() as session:
             filing = file_image(session, entry, sha256, self.examiner.protocol, outcomes)
+            _audit(session, entry, filing)
             visible = _may_be_told(filing.image, entry)
         self.examiner.metrics.count_disagreements(filing.before, filing.after)
         image = next(image for image in filing.after.images if image.image_id == entry.image_id)
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
         return Filed(image, filing.after if visible else None)
+
+
+def _audit(session: Session, entry: Entry, filing: Filing) -> None:
+    """In the image's own transaction, so that no image is on record without its sender."""
+    what = f"{'a repeat of an' if filing.duplicate else 'an'} image of {filing.after.visit.date}"
+    row = AuditRow(site=entry.site, who=entry.station, action=Action.SENT, what=what)
+    row.eye_id, row.image_id = filing.after.eye_id, entry.image_id
+    session.add(row)
 
 
 def _may_be_told(image: ImageRow, entry: Entry) -> bool:

@@ -8,6 +8,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import FileFacts
+from app.records.outbox import add_source, note_change
 from app.records.reports import visit_report
 from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, RevisionRow, VisitRow, now
 from app.screening.assessment import Assessment
@@ -86,6 +87,8 @@ def file_image(
     """
     eye = claim_eye(session, entry.site, entry.identity)
     if duplicate := find_duplicate(session, entry):
+        if add_source(session, duplicate.id, entry.facts.header):
+            note_change(session, duplicate.visit)
         report = visit_report(session, duplicate.visit)
         return Filing(duplicate, True, report, report)
     visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
@@ -105,6 +108,7 @@ def file_image(
     )
     session.add(image)
     session.flush()
+    add_source(session, image.id, entry.facts.header)
     add_results(session, image.visit, outcomes)
     return Filing(image, False, before, refresh_visit(session, image.visit))
 
@@ -175,4 +179,5 @@ def refresh_visit(session: Session, visit: VisitRow) -> Report:
     visit.recommendation = report.recommendation
     visit.priority = priority(report.recommendation, report.reasons)
     visit.changed_at = now()
+    note_change(session, visit)
     return report

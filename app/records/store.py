@@ -13,6 +13,7 @@ from typing import IO
 class ImageStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._partials = folder / "partial"
 
     def put(self, file: IO[bytes]) -> str:
         """Return the file's address, once it would survive a power cut."""
@@ -22,8 +23,9 @@ class ImageStore:
             digest.update(chunk)
         path = self._path(digest.hexdigest())
         path.parent.mkdir(parents=True, exist_ok=True)
+        self._partials.mkdir(exist_ok=True)
         file.seek(0)
-        with writing_durably(path) as copy:
+        with writing_durably(path, self._partials) as copy:
             shutil.copyfileobj(file, copy, 2**20)
         # Another thread may have made these folders a moment ago, and not yet synced them.
         for folder in path.parents[1:4]:
@@ -33,14 +35,19 @@ class ImageStore:
     def open(self, sha256: str) -> IO[bytes]:
         return self._path(sha256).open("rb")
 
+    def sweep(self) -> None:
+        """Delete the half-written files that a crash left. None of them was acknowledged."""
+        for partial in self._partials.glob("*.partial"):
+            partial.unlink(missing_ok=True)
+
     def _path(self, sha256: str) -> Path:
         return self.folder / sha256[:2] / sha256[2:4] / sha256
 
 
 @contextmanager
-def writing_durably(path: Path) -> Iterator[IO[bytes]]:
+def writing_durably(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
     """Write a file that only its owner can read. It appears whole or not at all."""
-    descriptor, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+    descriptor, partial = tempfile.mkstemp(dir=scratch or path.parent, suffix=".partial")
     try:
         with os.fdopen(descriptor, "wb") as file:
             yield file

@@ -1,0 +1,166 @@
+"""C-STORE and C-ECHO, for the senders that the settings list."""
+
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from socketserver import BaseServer
+from threading import Thread
+from typing import Any
+
+from pydicom import Dataset, uid
+from pynetdicom import evt
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.transport import ThreadedAssociationServer
+
+from app.dicom.entity import application_entity
+from app.dicom.storage import OUT_OF_RESOURCES, log, store_instances
+from app.imaging.dicom_pixels import TRANSFER_SYNTAXES
+from app.pipeline.failures import anonymous_traceback
+from app.pipeline.service import Service
+from app.pipeline.submission import Upload
+from app.settings import Sender, Settings
+
+SOP_CLASSES = (
+    uid.OphthalmicPhotography8BitImageStorage,
+    uid.OphthalmicPhotography16BitImageStorage,
+    uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage,
+    uid.WideFieldOphthalmicPhotography3DCoordinatesImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.EncapsulatedPDFStorage,
+)
+MAX_ASSOCIATIONS = 8
+"""Each holds one instance in memory."""
+_COMMENT_LENGTH = 64
+_FRAMING = 1.02, 2**20
+"""What a message may take beyond its instance: a share for PDU headers, and a command."""
+_UNKNOWN_CALLER = (1, 1, 3)
+"""Rejected for good, by the user: calling AE title not recognised (PS3.8 table 9-21)."""
+
+
+@contextmanager
+def listening(service: Service) -> Iterator[None]:
+    """On leaving, the instances in hand are stored and acknowledged first."""
+    settings, door = service.settings, _Door(service)
+    entity = application_entity(settings)
+    entity.require_called_aet, entity.maximum_associations = True, MAX_ASSOCIATIONS
+    entity.maximum_pdu_size = 2**17
+    entity.add_supported_context(Verification)
+    for sop_class in SOP_CLASSES:
+        entity.add_supported_context(sop_class, list(TRANSFER_SYNTAXES))
+    handlers: list[Any] = [(evt.EVT_REQUESTED, door.admit), (evt.EVT_C_STORE, door.store)]
+    handlers.append((evt.EVT_REJECTED, door.rejected))
+    address = settings.dicom_host, settings.dicom_port or 0
+    try:
+        server = entity.make_server(
+            address, evt_handlers=handlers, server_class=_Server, settings=settings
+        )
+    except OSError as error:
+        raise OSError(f"Cannot listen for DICOM on port {address[1]}: {error.strerror}.") from None
+    Thread(target=server.serve_forever, args=(0.1,), name="dicom", daemon=True).start()
+    log.info("Listening for DICOM as %s on %s:%d", entity.ae_title, *address)
+    try:
+        yield
+    finally:
+        door.open = False
+        # pynetdicom's own shutdown() works only on servers that it started itself.
+        BaseServer.shutdown(server)
+        server.server_close()
+        door.finish(entity)
+
+
+class _Door:
+    def __init__(self, service: Service) -> None:
+        self.service, self.open = service, True
+        self._in_hand: set[object] = set()
+
+    def admit(self, event: evt.Event) -> None:
+        if self._sender(event) is None:
+            self.rejected(event)
+            event.assoc.acse.send_reject(*_UNKNOWN_CALLER)
+            event.assoc.kill()
+
+    def rejected(self, event: evt.Event) -> None:
+        request: Any = event.assoc.requestor.primitive
+        titles = request.calling_ae_title, event.assoc.requestor.address, request.called_ae_title
+        log.warning("Turned away %r at %s, which called %r", *titles)
+
+    def store(self, event: evt.Event) -> Dataset:
+        self._in_hand.add(event)
+        try:
+            sender = self._sender(event)
+            if not self.open or sender is None:
+                return _status(OUT_OF_RESOURCES, "The service is stopping. Send it again.")
+            uploads = [Upload.of_bytes("", event.encoded_dataset())]
+            name = f"dicom:{sender.ae_title}"
+            [outcome] = store_instances(self.service, sender.site, name, uploads)
+            error = outcome.error
+            return _status(outcome.status, f"{error.code}: {error.message}" if error else "")
+        except Exception as error:
+            log.error("A C-STORE failed:\n%s", anonymous_traceback(error))
+            return _status(OUT_OF_RESOURCES, "The instance was not stored. Send it again.")
+        finally:
+            self._in_hand.discard(event)
+
+    def finish(self, entity: Any) -> None:
+        while self._in_hand:
+            time.sleep(0.05)
+        # Time for the last answers to leave, and for their senders to hang up.
+        deadline = time.monotonic() + 2
+        while entity.active_associations and time.monotonic() < deadline:
+            time.sleep(0.05)
+        entity.shutdown()
+
+    def _sender(self, event: evt.Event) -> Sender | None:
+        request: Any = event.assoc.requestor.primitive
+        senders = self.service.settings.senders_at(event.assoc.requestor.address)
+        return next((s for s in senders if s.ae_title == request.calling_ae_title.strip()), None)
+
+
+def _status(code: int, comment: str) -> Dataset:
+    status = Dataset()
+    status.Status = code
+    if comment:
+        plain = comment.encode("ascii", "replace").decode().replace("\\", "/")
+        status.ErrorComment = plain[:_COMMENT_LENGTH]
+    return status
+
+
+class _Server(ThreadedAssociationServer):
+    """pynetdicom reads a message of any size, from anyone, before it asks whom it is from."""
+
+    def __init__(self, *arguments: Any, settings: Settings, **options: Any) -> None:
+        self._settings = settings
+        super().__init__(*arguments, **options)
+
+    def get_request(self) -> tuple[socket.socket, tuple[str, int]]:
+        plain, address = super().get_request()
+        metered = _Metered(fileno=plain.detach())
+        metered.limit = int(self._settings.max_image_bytes * _FRAMING[0]) + _FRAMING[1]
+        metered.settimeout(self._settings.upload_timeout)
+        return metered, address
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        if not (listed := bool(self._settings.senders_at(client_address[0]))):
+            log.warning("Turned away %s: no DICOM sender has that address", client_address[0])
+        return listed
+
+
+class _Metered(socket.socket):
+    """Fails once more than `limit` bytes have come in with no answer between them."""
+
+    limit = _unanswered = 0
+
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        data = super().recv(size, flags)
+        self._unanswered += len(data)
+        if self._unanswered > self.limit:
+            log.warning("A DICOM sender was cut off: file_too_large")
+            raise OSError("too large")
+        return data
+
+    def send(self, data: Any, flags: int = 0, /) -> int:
+        self._unanswered = 0
+        return super().send(data, flags)

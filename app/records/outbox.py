@@ -1,0 +1,95 @@
+"""The DICOM studies that images came from, and what each is owed."""
+
+import datetime as dt
+
+from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, select, update
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from app.records.columns import Frozen, Serial
+from app.records.tables import Base, EyeRow, ImageRow, VisitRow, now
+from app.screening.header import Header
+from app.screening.identity import parse_id
+
+MAX_UID_LENGTH = 64
+
+
+class SourceRow(Base):
+    """A study that holds the picture. The same picture can come from several."""
+
+    __tablename__ = "sources"
+
+    image_id: Mapped[str] = mapped_column(
+        ForeignKey("images.id", ondelete="CASCADE"), primary_key=True
+    )
+    study_uid: Mapped[str] = mapped_column(primary_key=True)
+    header: Mapped[Header] = mapped_column(Frozen(Header))
+
+
+class OutboxRow(Base):
+    """The series of documents that one study gets about one visit."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (UniqueConstraint("visit_id", "study_uid"), Index(None, "site", "changed_at"))
+
+    id: Mapped[int] = mapped_column(Serial, primary_key=True)
+    site: Mapped[str]
+    visit_id: Mapped[int] = mapped_column(ForeignKey("visits.id", ondelete="CASCADE"))
+    study_uid: Mapped[str]
+    header: Mapped[Header] = mapped_column(Frozen(Header))
+    changed_at: Mapped[dt.datetime | None]
+    """None while the study has the latest word."""
+    retry_at: Mapped[dt.datetime | None]
+    number: Mapped[int] = mapped_column(default=0)
+    """Of the latest document. It may not have arrived."""
+    series_uid: Mapped[str | None]
+    instance_uid: Mapped[str | None]
+    digest: Mapped[str | None]
+    """Of what the latest document says."""
+    unsent: Mapped[bytes | None] = mapped_column(LargeBinary, deferred=True)
+    """The latest document, until the PACS has acknowledged it."""
+
+
+def add_source(session: Session, image_id: str, header: Header | None) -> bool:
+    """Whether this names a study that the picture was not known to be in."""
+    study_uid = header["StudyInstanceUID"] if header else ""
+    if not (
+        0 < len(study_uid) <= MAX_UID_LENGTH and study_uid.isascii() and study_uid.isprintable()
+    ):
+        return False
+    if session.get(SourceRow, (image_id, study_uid)):
+        return False
+    session.add(SourceRow(image_id=image_id, study_uid=study_uid, header=header))
+    return True
+
+
+def note_change(session: Session, visit: VisitRow) -> None:
+    """Have every study that shows this eye looked at again, once the eye has been quiet."""
+    known = set(session.scalars(select(OutboxRow.study_uid).filter_by(visit_id=visit.id)))
+    for source in sources_of(session, visit):
+        if source.study_uid not in known:
+            known.add(source.study_uid)
+            where = {"site": visit.site, "visit_id": visit.id, "study_uid": source.study_uid}
+            session.add(OutboxRow(**where, header=source.header))
+    # A report also speaks of the visits before it.
+    affected = select(VisitRow.id).filter_by(eye_pk=visit.eye_pk).where(VisitRow.date >= visit.date)
+    session.execute(
+        update(OutboxRow).where(OutboxRow.visit_id.in_(affected)).values(changed_at=now()),
+        execution_options={"synchronize_session": False},
+    )
+
+
+def sources_of(session: Session, visit: VisitRow) -> list[SourceRow]:
+    """Only the eye's own patient's: an image that was moved here leaves its study behind."""
+    sources = session.scalars(
+        select(SourceRow)
+        .join(ImageRow)
+        .where(ImageRow.visit_id == visit.id, ImageRow.withdrawn_at.is_(None))
+        .order_by(ImageRow.received_at)
+    )
+    return [source for source in sources if _same_patient(source.header, visit.eye)]
+
+
+def _same_patient(header: Header, eye: EyeRow) -> bool:
+    issuer = parse_id("issuer", header["IssuerOfPatientID"])
+    same_issuer = None in (issuer, eye.issuer) or issuer == eye.issuer
+    return same_issuer and parse_id("patient", header["PatientID"]) == eye.patient_id

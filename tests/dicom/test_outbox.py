@@ -1,0 +1,110 @@
+from datetime import timedelta
+from threading import Event
+
+import pytest
+from sqlalchemy import update
+
+from app.dicom.outbox import Outbox, Unreachable
+from app.records.outbox import OutboxRow
+from app.records.tables import now
+from tests.dicoms import STUDY, optos
+from tests.pacs import Archive
+from tests.paper import printed
+from tests.pictures import encode, photograph, picture
+
+EYE = {"patient_id": "P17", "laterality": "L", "captured_at": "2026-03-25"}
+
+
+@pytest.fixture
+def archive():
+    with Archive().running() as archive:
+        yield archive
+
+
+@pytest.fixture
+def clinic(open_clinic, archive):
+    return open_clinic(pacs={"default": archive.address}, pacs_quiet_seconds=0)
+
+
+def send(clinic, archive):
+    """The documents that one round of the outbox brings."""
+    before = len(archive.documents)
+    Outbox(clinic.service, "default", Event()).send_due()
+    return archive.documents[before:]
+
+
+def wind_back(clinic, **times):
+    with clinic.database.writing() as session:
+        session.execute(update(OutboxRow).values(**times))
+
+
+def text(document):
+    return printed(document.EncapsulatedDocument[: document.EncapsulatedDocumentLength])
+
+
+def test_one_report_goes_to_the_study_once_the_visit_is_quiet(open_clinic, archive):
+    clinic = open_clinic(pacs={"default": archive.address})
+    clinic.screen(optos(picture(1), SOPInstanceUID="2.25.1", SpecificCharacterSet="ISO_IR 100"))
+    wind_back(clinic, changed_at=now() - timedelta(hours=1))
+    clinic.screen(optos(picture(2, glaucoma=1), SOPInstanceUID="2.25.2"))
+    clinic.screen(optos(), site="another")
+    assert send(clinic, archive) == []
+    wind_back(clinic, changed_at=now() - timedelta(seconds=301))
+    [document] = send(clinic, archive)
+    assert (document.StudyInstanceUID, document.AccessionNumber) == (STUDY, "A42")
+    assert (document.PatientID, document.PatientName) == ("P17", "Müller^Zoë")
+    assert document.DocumentTitle == "Retina Screen left eye 2026-03-25 #1"
+    sources = [item.ReferencedSOPInstanceUID for item in document.SourceInstanceSequence]
+    assert sources == ["2.25.1", "2.25.2"]
+    assert "P17-L" in text(document) and "Refer" in text(document)
+    [entry] = clinic.get("/v1/audit", role="admin", who="outbox").json()
+    assert (entry["action"], entry["eye_id"]) == ("exported", "P17-L")
+
+
+def test_a_new_image_sends_a_numbered_replacement_and_a_repeat_sends_nothing(clinic, archive):
+    clinic.screen(optos())
+    [first] = send(clinic, archive)
+    clinic.screen(optos())
+    assert send(clinic, archive) == []
+    clinic.screen(photograph(1, glaucoma=1), **EYE)
+    [second] = send(clinic, archive)
+    assert second.InstanceNumber == 2 and "It replaces document 1." in text(second)
+    [series] = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+    assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
+
+
+def test_every_study_that_holds_a_picture_gets_the_report(clinic, archive):
+    clinic.screen(encode(picture(), "PNG"), **EYE)
+    assert send(clinic, archive) == []
+    for study in (STUDY, "2.25.18"):
+        clinic.screen(optos(StudyInstanceUID=study))
+        assert [document.StudyInstanceUID for document in send(clinic, archive)] == [study]
+
+
+def test_a_report_waits_through_an_outage_and_a_restart(open_clinic):
+    archive = Archive()
+    settings = {"pacs": {"default": archive.address}, "pacs_quiet_seconds": 0}
+    clinic = open_clinic(**settings)
+    for seed in range(2):
+        clinic.screen(optos(picture(seed)))
+        with pytest.raises(Unreachable):
+            send(clinic, archive)
+    assert 'retina_outbox_due{site="default"} 1' in clinic.get("/metrics", role="metrics").text
+    with archive.running():
+        assert [d.InstanceNumber for d in send(open_clinic(**settings), archive)] == [1]
+
+
+def test_a_refused_document_is_sent_again_and_holds_up_no_other(clinic, archive):
+    clinic.screen(optos(), optos(picture(1), ImageLaterality="R"))
+    archive.answer = lambda document: 0xA700 if document.ImageLaterality == "L" else 0
+    refused, _ = send(clinic, archive)
+    archive.answer = lambda document: 0
+    wind_back(clinic, retry_at=now())
+    assert send(clinic, archive) == [refused]
+    assert send(clinic, archive) == []
+
+
+def test_a_change_during_the_sending_is_not_lost(clinic, archive):
+    clinic.screen(optos())
+    archive.answer = lambda document: clinic.screen(optos(picture(1))) and 0
+    assert [document.InstanceNumber for document in send(clinic, archive)] == [1, 2]
