@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import keys, screen, serve
+from app.cli import keys, screen, serve, watch
 
 cli = typer.Typer(
     help="Screen retinal images, and report on each eye. Not a certified medical device.",
@@ -12,6 +12,7 @@ cli = typer.Typer(
 )
 cli.command()(serve.serve)
 cli.command()(screen.screen)
+cli.command()(watch.watch)
 cli.add_typer(keys.cli, name="keys")
 
 

@@ -1,0 +1,1 @@
+"""A station's export folder, sent to the service."""
