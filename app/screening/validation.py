@@ -27,3 +27,5 @@ class Validation:
     """The site's thresholds. A disease that is left out is not assessed at the site."""
     sensitivity: dict[str, Tally]
     healthy_not_referred: Tally
+    eyes_turned_back: int = 0
+    """Test eyes with no image to judge by. No tally counts them as right."""

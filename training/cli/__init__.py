@@ -2,7 +2,7 @@
 
 import typer
 
-from training.cli import train
+from training.cli import evaluate, train, validate
 
 cli = typer.Typer(
     help="Train, evaluate and validate model bundles.",
@@ -11,6 +11,8 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
 )
 cli.command()(train.train)
+cli.command()(evaluate.evaluate)
+cli.command()(validate.validate)
 
 
 @cli.callback()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.failures import explained
+from training.cli import options
 
 
 def train(
@@ -20,7 +20,7 @@ def train(
     ] = None,
 ) -> None:
     """Train, export and write a bundle. Run it again to go on after an interruption."""
-    with explained():
+    with options.needing("train"):
         from training.recipes.loading import load_recipe
         from training.shipped import build_shipped
 

@@ -1,0 +1,148 @@
+import subprocess
+import sys
+
+import pytest
+
+from app.inference.bundle import Bundle
+from app.screening.findings import DecisionRule
+from app.screening.validation import Tally
+from tests.bundles import tiny_bundle
+from tests.pictures import DISEASES, photograph
+from tests.tables import Table, lab
+from training.validation.thresholds import Probabilities, choose_rules
+
+ONLY_GLAUCOMA = ("--without", "macular_edema", "--without", "Diabetic Retinopathy")
+
+
+@pytest.fixture
+def table(tmp_path):
+    return Table(tmp_path / "site")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def validate(table, out, bundle):
+    def run(*options, status=0, models=bundle):
+        arguments = table.save(), "--out", out, "--models", models, *options
+        return lab("validate", *arguments, status=status).output
+
+    return run
+
+
+def evidence(out, site="default"):
+    return next(v for v in Bundle.open(out).manifest.validations if v.site == site)
+
+
+def test_a_site_gets_its_own_thresholds_and_can_then_clear_eyes(table, validate, out, open_clinic):
+    # The bundle's own threshold, 0.4, would miss all of these.
+    for disease in DISEASES:
+        table.eyes(48, disease, shows=0.3)
+    table.eyes(48)
+    validate("--site", "north")
+    found = evidence(out, "north")
+    assert found.sensitivity == dict.fromkeys(DISEASES, Tally(32, 32))
+    assert found.rules["glaucoma"].threshold == pytest.approx(0.2, abs=0.02)
+
+    clinic = open_clinic(models=out)
+
+    def recommendation(site, seed, **traits):
+        answer = clinic.screen(photograph(seed, **traits), site=site, eye_id=str(seed))
+        return answer["eyes"][0]["recommendation"]
+
+    assert recommendation("north", 1000) == recommendation("validated", 1000) == "no_referral"
+    assert recommendation("north", 1001, glaucoma=0.3) == "refer"
+    assert recommendation("south", 1000) == "review"
+    assert (out / "report.html").read_text().count("data:image/png") == 4
+
+
+def test_too_little_data_says_what_is_missing_and_writes_no_bundle(table, validate, out):
+    table.eyes(15, "glaucoma", images=3).eyes(9)
+    said = validate(*ONLY_GLAUCOMA, status=1)
+    assert "glaucoma has 10 positive eyes of the 30 needed" in said
+    assert "6 healthy eyes of the 30 needed" in said
+    assert [file.name for file in out.iterdir()] == ["report.html"]
+
+
+def test_test_patients_never_move_a_threshold_and_their_misses_are_shown(table, validate, out):
+    table.eyes(6, "glaucoma", split="calibration").eyes(6, split="calibration")
+    table.eyes(25, "glaucoma", split="test").eyes(30, split="test")
+    table.eyes(5, "glaucoma", shows=0.3, split="test")
+    (table.folder / table.rows[-1]["image"]).rename(table.folder / "<b>.jpg")
+    table.rows[-1]["image"], table.rows[-1]["note"] = "<b>.jpg", "x"
+    table.rows.insert(0, table.rows.pop())
+    assert "sensitivity for glaucoma is under 85%" in validate(*ONLY_GLAUCOMA, status=1)
+    page = (out / "report.html").read_text()
+    assert page.count("Missed") == 4 and "<b>" not in page
+
+
+def test_eyes_that_the_gate_turns_back_are_named_and_never_a_success(table, validate, out):
+    table.eyes(30, "glaucoma", split="test").eyes(30, split="test")
+    table.eyes(4, "glaucoma", poor=True, images=3, split="test")
+    table.eyes(5, poor=True, split="test").eyes(2, poor=True, images=3, split="test")
+    validate(*ONLY_GLAUCOMA)
+    found = evidence(out)
+    assert found.sensitivity == {"glaucoma": Tally(30, 30)}
+    assert (found.healthy_not_referred, found.eyes_turned_back) == (Tally(30, 32), 11)
+    assert "88.2%" in (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda first, last: last.update(image=first["image"]),
+        lambda first, last: last.update(patient=first["patient"], date="2026-01-01"),
+        lambda first, last: last.update(patient=first["patient"], eye="R", split="calibration"),
+        lambda first, last: last.update(blind="no"),
+    ],
+    ids=["a copy", "another visit", "a calibrating patient", "a grade that was not blind"],
+)
+def test_nothing_pads_the_count_of_eyes(table, validate, change):
+    table.eyes(30, "glaucoma", split="test", blind="yes")
+    change(table.rows[0], table.rows[-1])
+    assert "positive eyes of the 30 needed" in validate(*ONLY_GLAUCOMA, status=1)
+
+
+def test_without_patients_nothing_is_validated(table, validate):
+    table.eyes(48, "glaucoma", patient="", eye="").eyes(48, patient="", eye="")
+    assert "fill in the column `patient`" in validate(*ONLY_GLAUCOMA, status=1)
+
+
+def test_a_second_site_adds_to_the_folder_and_other_weights_never_replace_it(
+    table, validate, out, tmp_path
+):
+    table.eyes(30, "glaucoma", split="test").eyes(30, split="test")
+    for site in ("north", "south"):
+        validate(*ONLY_GLAUCOMA, "--site", site)
+    sites = [validation.site for validation in Bundle.open(out).manifest.validations]
+    assert sorted(sites) == ["north", "south", "validated"]
+    assert "other weights" in validate(models=tiny_bundle(tmp_path / "new", bias=0.1), status=1)
+
+
+def test_one_outlier_does_not_drag_a_threshold_under_the_healthy_eyes():
+    found = Probabilities([0.01] + [0.8] * 24, [0.2] * 20)
+    rules = choose_rules({"d": DecisionRule(0.3, 0.4)}, {"d": found})
+    assert rules == {"d": DecisionRule(0.5, 0.5)}
+
+
+def test_only_training_needs_torch_and_it_says_so(table, bundle, out):
+    labels = str(table.eyes(3, "glaucoma").eyes(3).save())
+    script = f"""
+import sys
+class NoTorch:
+    def find_spec(self, name, *_):
+        if name in ("torch", "timm", "cv2", "onnx", "accelerate"):
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, NoTorch())
+from training.cli import cli
+given = [{labels!r}, "--models", {str(bundle)!r}]
+cli(["evaluate", *given], standalone_mode=False)
+cli(["validate", *given, "--out", {str(out)!r}], standalone_mode=False)
+cli(["train", "shipped", "--data", ".", "--out", {str(out)!r}])
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "AccCon" in result.stdout and (out / "report.html").exists()
+    assert "[train]" in result.stderr and "Traceback" not in result.stderr

@@ -1,0 +1,87 @@
+"""`retina-lab evaluate`."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.exchange.coding import Coding, Split
+from app.exchange.labels import LabelTable, read_labels, read_predictions
+from app.screening.refusal import Refusal
+from app.settings import DEFAULT_SITE
+from training.cli import options
+from training.progress import note
+
+
+def evaluate(
+    labels: options.Labels,
+    predictions: Annotated[
+        Path | None, typer.Option(help="Score this table of answers instead of a bundle.")
+    ] = None,
+    models: options.Models = None,
+    site: Annotated[str, typer.Option(help="Use this site's thresholds.")] = DEFAULT_SITE,
+    split: Annotated[Split | None, typer.Option(help="Score only this split.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw ROC curves to this PNG or PDF.")] = None,
+    as_json: options.Json = False,
+    images: options.Images = None,
+    columns: options.Columns = None,
+    values: options.Values = None,
+) -> None:
+    """Score a bundle, or any system's predictions, against a label table."""
+    if predictions and models:
+        raise typer.BadParameter("Choose --predictions or --models, not both.")
+    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise typer.BadParameter("--plot must end in .png, .pdf or .svg.")
+    with options.needing("lab"):
+        from training.cli.output import show_scores
+        from training.data.seen import Seen
+        from training.evaluation import predictions as paired
+        from training.evaluation.examination import examine_table
+        from training.evaluation.scores import score
+
+        coding = Coding.parse(columns or (), values or ())
+        if predictions:
+            diseases = paired.shared_diseases(labels, predictions, coding)
+            table = read_labels(labels, diseases, coding, images, need_files=False)
+            theirs = read_predictions(predictions, diseases, coding)
+            if lacking := set(table.diseases) - set(theirs.diseases):
+                note(f"Not scored, as {predictions.name} lacks it: {', '.join(sorted(lacking))}.")
+            table = chosen(replace(table, diseases=theirs.diseases), split, diseases)
+            answered = paired.of_table(table, theirs)
+        else:
+            with options.open_examiner(models) as examiner:
+                protocol = examiner.protocol
+                table = read_labels(labels, protocol.diseases, coding, images)
+                table = chosen(table, split, protocol.diseases)
+                examined = examine_table(examiner, table)
+            answered = [paired.of_bundle(each, protocol, site) for each in examined]
+            if seen := Seen.of(examiner.networks.bundle).people([a.case for a in answered]):
+                note(f"The bundle was trained on {len(seen)} of these patients, which flatters it.")
+        scores = score(answered, table.diseases)
+        if plot:
+            from training.evaluation.plots import roc_figure
+
+            curves = {name: {"": paired.answers(answered, name)} for name in table.diseases}
+            gate = {"poor quality": {"": paired.gate_answers(answered)}} if scores["gate"] else {}
+            roc_figure(curves | gate).savefig(plot)
+    if as_json:
+        print(json.dumps(scores, allow_nan=False))
+    else:
+        show_scores(scores)
+
+
+def chosen(table: LabelTable, split: Split | None, diseases: Collection[str]) -> LabelTable:
+    """The rows of one split, from a table that has something to score."""
+    if not table.diseases and "quality" not in table.columns:
+        raise Refusal(
+            "missing_column",
+            f"No column to score: expected {', '.join([*diseases, 'quality'])}, and "
+            f"{table.path.name} has {', '.join(table.columns)}. Rename yours with --column.",
+        )
+    rows = tuple(image for image in table.images if split in (None, image.split))
+    if not rows:
+        raise Refusal("empty_table", f"No row of {table.path.name} has the split {split}.")
+    return replace(table, images=rows)

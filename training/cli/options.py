@@ -1,0 +1,62 @@
+"""What the commands share: options for tables and bundles, and how they fail."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.failures import explained, load_settings
+from app.screening.refusal import Refusal
+
+if TYPE_CHECKING:
+    from app.pipeline.examiner import Examiner
+
+_TABLE = "Reading the table"
+Labels = Annotated[Path, typer.Argument(help="The label table: CSV, TSV or xlsx.")]
+Images = Annotated[
+    Path | None,
+    typer.Option(help="The images' folder, if not the table's.", rich_help_panel=_TABLE),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", help="Rename a column: DR=diabetic_retinopathy", rich_help_panel=_TABLE
+    ),
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map",
+        help="Explain values: glaucoma:0=absent,1=suspicious,2=present",
+        rich_help_panel=_TABLE,
+    ),
+]
+Models = Annotated[
+    Path | None, typer.Option(help="The bundle. By default RETINA_MODELS, or else the shipped one.")
+]
+Changes = Annotated[list[str] | None, typer.Option("--set", help="Change the recipe: key=value.")]
+Work = Annotated[Path, typer.Option(help="Where to keep decoded images, checkpoints and curves.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """As `explained`, and names the extra to install when one of its packages is missing."""
+    with explained():
+        try:
+            yield
+        except ModuleNotFoundError as error:
+            raise Refusal(
+                "missing_extra",
+                f"This command needs {error.name}, which is not installed. In the project's "
+                f"folder, run: .venv/bin/pip install -c constraints.txt -e '.[{extra}]'",
+            ) from None
+
+
+def open_examiner(models: Path | None) -> "closing[Examiner]":
+    from app.pipeline.examiner import Examiner
+
+    settings = load_settings()
+    return closing(Examiner(settings.model_copy(update={"models": models or settings.models})))

@@ -1,0 +1,90 @@
+"""`retina-lab validate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.exchange.coding import Coding
+from app.exchange.labels import read_labels
+from app.exchange.sheets import column_name
+from app.screening.refusal import Refusal
+from app.settings import DEFAULT_SITE
+from training.cli import options
+
+if TYPE_CHECKING:
+    from training.validation.site import SiteStudy
+
+
+def validate(
+    labels: options.Labels,
+    out: Annotated[Path, typer.Option(help="Where to write the report and the new bundle.")],
+    site: Annotated[str, typer.Option(help="The site, as its keys name it.")] = DEFAULT_SITE,
+    without: Annotated[
+        list[str] | None, typer.Option(help="Switch a disease off at this site.")
+    ] = None,
+    models: options.Models = None,
+    images: options.Images = None,
+    columns: options.Columns = None,
+    values: options.Values = None,
+) -> None:
+    """Calibrate a bundle on some of a site's patients, and test it on the others.
+
+    The grades must have been made without seeing the machine's answer.
+    Exits with 1, and writes only the report, unless the evidence is enough.
+    """
+    with options.needing("lab"), options.open_examiner(models) as examiner:
+        from training.validation.report import write_report
+        from training.validation.site import check_destination, study_site, write_validated
+
+        bundle, known = examiner.networks.bundle, list(examiner.protocol.diseases)
+        diseases = _assessed(known, [column_name(name) for name in without or ()])
+        check_destination(bundle, out)
+        table = read_labels(labels, known, Coding.parse(columns or (), values or ()), images)
+        study = study_site(examiner, table, site, diseases)
+        _show(study)
+        for name in (name for name in diseases if name not in table.diseases):
+            print(f"{labels.name} has no column {name}. Add it, or pass --without {name}.")
+        print(f"Report: {write_report(study, out)}")
+        if not study.passed:
+            print("Nothing was validated, and no bundle was written.")
+            raise typer.Exit(1)
+        written = write_validated(study, bundle, out)
+    print(f"Wrote bundle {written.id}. Serve it with RETINA_MODELS={out}")
+
+
+def _assessed(known: list[str], off: list[str]) -> list[str]:
+    diseases = [name for name in known if name not in off]
+    if not diseases or set(off) - set(known):
+        raise Refusal("unknown_disease", f"--without takes some, not all, of {', '.join(known)}.")
+    return diseases
+
+
+def _show(study: "SiteStudy") -> None:
+    from app.exchange.wording import CAMERAS
+    from training.cli.output import figure, markdown
+    from training.validation.report import evidence
+
+    for trial in study.trials:
+        camera, verdict = trial.validation.camera, "Not validated" if trial.missing else "Validated"
+        print(f"{verdict} at site {study.site} for {CAMERAS[camera]}.")
+        for line in trial.missing:
+            print(f"  - {line}")
+        if trial.missing and study.protocol.is_validated(study.site, camera):
+            print("The bundle's earlier evidence for these still stands, and still clears eyes.")
+        print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
+        header = ["", "eyes", "share (95% interval)", "turned back by the gate"]
+        rows = [
+            [
+                row.title,
+                f"{row.tally.right} of {row.tally.eyes}",
+                figure(row.share),
+                f"{row.turned_back}",
+            ]
+            for row in evidence(study, trial)
+        ]
+        print(markdown([header, *rows]))
+    if not study.trials:
+        print("No eye in the table can serve as evidence.")
+    for reason, left_out in study.left_out.items():
+        print(f"Rows left out: {len(left_out)}. {reason}")

@@ -1,0 +1,32 @@
+"""A table's images, put through a bundle exactly as the service would."""
+
+from dataclasses import dataclass
+
+from app.exchange.labels import LabelTable
+from app.pipeline.examiner import Examined, Examiner
+from app.pipeline.files import file_upload
+from app.screening.assessment import Assessment
+from app.screening.refusal import Refusal
+from training.data.cohort import Case, distinct_cases
+from training.progress import tracked
+
+
+@dataclass(frozen=True)
+class ExaminedCase:
+    case: Case
+    outcome: Assessment | Refusal
+
+
+def examine_table(examiner: Examiner, table: LabelTable) -> list[ExaminedCase]:
+    """Each distinct picture, with what the bundle made of it."""
+    examined = examiner.examine_all(file_upload(image.path) for image in table.images)
+    outcomes: dict[int, Assessment | Refusal] = {}
+    fingerprints = {}
+    for image, outcome in zip(
+        table.images, tracked(examined, "Screening", len(table.images)), strict=True
+    ):
+        if isinstance(outcome, Examined):
+            fingerprints[image.row] = outcome.facts.fingerprint
+        outcomes[image.row] = outcome.assessment if isinstance(outcome, Examined) else outcome
+    cases = distinct_cases(table, fingerprints)
+    return [ExaminedCase(case, outcomes[case.image.row]) for case in cases]

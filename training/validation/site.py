@@ -1,0 +1,82 @@
+"""Validating a bundle at a site, from a label table to a report and perhaps a new bundle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.exchange.labels import LabelTable
+from app.inference.bundle import Bundle
+from app.inference.manifest import MANIFEST
+from app.pipeline.examiner import Examiner
+from app.screening.protocol import Protocol
+from app.screening.refusal import Refusal
+from training.data.seen import Seen
+from training.data.splits import grouped
+from training.evaluation.examination import examine_table
+from training.export.bundle import write_bundle
+from training.validation.eyes import eligible_eyes
+from training.validation.trial import Trial, run_trial
+
+
+@dataclass(frozen=True)
+class SiteStudy:
+    site: str
+    protocol: Protocol
+    table: LabelTable
+    trials: tuple[Trial, ...]
+    """One for each kind of camera, the commonest first."""
+    left_out: dict[str, list[int]]
+    """Rows, by reason."""
+
+    @property
+    def passed(self) -> list[Trial]:
+        return [trial for trial in self.trials if not trial.missing]
+
+
+def study_site(
+    examiner: Examiner, table: LabelTable, site: str, diseases: Sequence[str]
+) -> SiteStudy:
+    examined = examine_table(examiner, table)
+    cases = [each.case for each in examined]
+    eyes, left_out = eligible_eyes(examined, Seen.of(examiner.networks.bundle).people(cases))
+    if copies := {image.row for image in table.images} - {case.image.row for case in cases}:
+        left_out["The picture is identical to an earlier one, and counts once."] = sorted(copies)
+    cameras = sorted(grouped(eyes, lambda eye: eye.camera).items(), key=lambda c: -len(c[1]))
+    protocol = examiner.protocol
+    trials = [run_trial(its, camera, protocol, site, list(diseases)) for camera, its in cameras]
+    return SiteStudy(site, protocol, table, tuple(trials), left_out)
+
+
+def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:
+    """The same networks with the new evidence, and all that other sites and cameras had.
+
+    That includes the evidence of a bundle already in `out`, which would otherwise be lost.
+    """
+    manifest = bundle.manifest
+    earlier = [
+        *manifest.validations,
+        *(Bundle.open(out).manifest.validations if _holds(out) else ()),
+    ]
+    newest = {
+        (each.site, each.camera): each
+        for each in [
+            *sorted(earlier, key=lambda validation: validation.tested_on),
+            *(trial.validation for trial in study.passed),
+        ]
+        if each.weights == manifest.weights_id
+    }
+    files = [bundle.folder / name for name in manifest.files]
+    return write_bundle(out, manifest.gate, manifest.detectors, files, list(newest.values()))
+
+
+def check_destination(bundle: Bundle, out: Path) -> None:
+    if _holds(out) and Bundle.open(out).manifest.weights_id != bundle.manifest.weights_id:
+        raise Refusal(
+            "folder_in_use",
+            f"{out} holds a bundle with other weights. "
+            f"Choose another --out, or validate that one with --models {out}.",
+        )
+
+
+def _holds(folder: Path) -> bool:
+    return (folder / MANIFEST).exists()
