@@ -51,6 +51,8 @@ class Manifest(_Frozen):
     files: dict[str, str]
     """The SHA-256 of each of the bundle's files, by name."""
     validations: tuple[Validation, ...] = ()
+    reference: dict[str, float] = {}
+    """Each disease's mean probability on the bundle's reference images, to watch drift against."""
 
     @property
     def networks(self) -> tuple[GateSpec | DetectorSpec, ...]:
