@@ -73,7 +73,9 @@ class Auditing:
 def _is_audited(scope: Scope, answer: Message) -> bool:
     # Metrics name no one, and are read every few seconds.
     scrape = scope["path"].endswith("/metrics") and not scope.get("path_params")
-    return "caller" in scope.get("state", {}) and not (scrape and answer["status"] == 200)
+    # A 5xx answer shows nothing, and a service that is overloaded must not pay a write for each.
+    quiet = answer["status"] >= 500 or (scrape and answer["status"] == 200)
+    return "caller" in scope.get("state", {}) and not quiet
 
 
 def _action(scope: Scope, answer: Message) -> Action:

@@ -23,6 +23,8 @@ from app.settings import Settings
 
 _MAX_FIELD_BYTES = 4096
 _MAX_FIELDS = 256
+_BATCH_BYTES = 2**18
+"""Handing each small chunk to a thread costs more than parsing it."""
 _MAX_EXCESS_BYTES = 32 * 2**20
 """How much past the limit is read, so as to refuse a file alone and reach the ones after it."""
 
@@ -63,8 +65,13 @@ async def _read(
     expect_images(request)
     try:
         reader = _Reader(boundary, settings, files, named)
+        batch = bytearray()
+        # The stream ends with an empty chunk.
         async for chunk in request.stream():
-            await run_in_threadpool(reader.parser.write, chunk)
+            batch += chunk
+            if len(batch) >= _BATCH_BYTES or not chunk:
+                await run_in_threadpool(reader.parser.write, bytes(batch))
+                batch.clear()
     except FormParserError as error:
         raise Refusal("malformed_request", "The multipart body is malformed.") from error
     except ClientDisconnect:

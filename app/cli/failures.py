@@ -24,12 +24,16 @@ def explained() -> Iterator[None]:
 
 def load_settings() -> "Settings":
     from pydantic import ValidationError
+    from pydantic_settings import SettingsError
 
     from app.screening.refusal import Refusal
     from app.settings import Settings
 
     try:
         return Settings()
+    except SettingsError as error:
+        name = str(error).split('"')[1].upper()
+        raise Refusal("invalid_setting", f"RETINA_{name} is not JSON: {error.__cause__}") from None
     except ValidationError as error:
         causes = (
             " ".join([f"RETINA_{str(name).upper()}", *map(str, within)]) + f": {cause['msg']}"
@@ -40,7 +44,6 @@ def load_settings() -> "Settings":
 
 
 def _explain(error: Exception) -> str | None:
-    from pydantic_settings import SettingsError
     from sqlalchemy.exc import ArgumentError, DBAPIError
 
     from app.inference.bundle import BundleError
@@ -51,6 +54,6 @@ def _explain(error: Exception) -> str | None:
         return f"The database cannot be used: {getattr(error, 'orig', error)}"
     if isinstance(error, BrokenPipeError):
         return None
-    if isinstance(error, Refusal | BundleError | SchemaError | SettingsError | OSError):
+    if isinstance(error, Refusal | BundleError | SchemaError | OSError):
         return str(error)
     return None

@@ -21,7 +21,9 @@ class Verdicts:
         self._folder_is_there = True
 
     def begin(self, folder: Path, url: str) -> None:
-        self._console.print(f"Sending the exports in {folder} to {url}. Press Ctrl+C to stop.")
+        self._console.print(
+            f"Sending the exports in {folder} to {url}. Press Ctrl+C to stop.", soft_wrap=True
+        )
 
     def see_folder(self, is_there: bool) -> None:
         if self._folder_is_there and not is_there:

@@ -66,6 +66,7 @@ def watch(
                     raise Refusal(error.code, f"{error} Check the key and --url.") from None
                 if once and not watcher.waiting:
                     break
-                time.sleep(_POLL_SECONDS)
+                # However large the folder, listing it takes at most half of the station's time.
+                time.sleep(max(_POLL_SECONDS, watcher.scan_seconds))
     if once and (verdicts.refused or watcher.waiting):
         raise typer.Exit(1)

@@ -22,6 +22,8 @@ _FINAL = (NOT_A_RETINA, "not_an_image", "several_pages")
 """No setting or correction changes these. A file refused otherwise is tried at the next start."""
 _UNFINISHED = ("truncated_image", "empty_file")
 _FIRST_PAUSE, _LONGEST_PAUSE, _DAY = 1.0, 30.0, 86_400.0
+_MAX_BYTES = 2**30
+"""The service has its own limit. This one guards the station's memory."""
 _ROUND_SECONDS = 3.0
 """A backlog is sent in rounds, so that a new export need not wait for its end."""
 
@@ -56,6 +58,7 @@ class Watcher:
     ) -> None:
         self.folder, self.client, self.pattern = folder, client, pattern
         self.ledger, self.settle = ledger, settle
+        self.scan_seconds = 0.0
         self._exports: dict[Path, _Export] = {}
 
     @property
@@ -64,8 +67,12 @@ class Watcher:
 
     def look(self) -> Iterator[Sent | NotSent]:
         """Note what is new, and send what is due. Raises `Refused` if the key or URL is wrong."""
-        self._scan()
+        before = time.monotonic()
+        # A share can drop in the middle of a listing. What is known of it stands until it is back.
+        with suppress(OSError):
+            self._scan()
         started = time.monotonic()
+        self.scan_seconds = started - before
         due = [item for item in self._exports.items() if (item[1].due or started) < started]
         # The newest first: that patient is still in the chair. Then those that have failed least.
         for name, export in sorted(due, key=lambda item: (item[1].pause, -item[1].version[1])):
@@ -100,6 +107,9 @@ class Watcher:
             if not is_image(content) and name.suffix.lower() not in _IMAGE_SUFFIXES:
                 export.due = None
                 return None
+            if export.version[0] > _MAX_BYTES:
+                export.due = None
+                return NotSent(name, "The file is far too large to be a photograph.")
             content += file.read()
         if _version(self.folder / name) != export.version or len(content) != export.version[0]:
             return None
