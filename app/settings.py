@@ -59,6 +59,8 @@ class Settings(BaseSettings):
     upload_timeout: PositiveFloat = 60
     """Seconds that an upload may stall."""
 
+    max_queue: PositiveInt = 64
+    """Uploads in hand at once: this many from stations, and as many again of bulk work."""
     threads: PositiveInt | None = None
     """None means the CPU quota."""
     device: Device = "auto"

@@ -13,10 +13,8 @@ from app.api.docs import serve_docs
 from app.api.observing import Observing
 from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
+from app.pipeline.submission import Priority
 from app.screening.scope import NOT_A_DEVICE
-
-_SCREENINGS_AT_ONCE = 8
-"""Screenings have threads of their own, so that reports and health checks never wait for one."""
 
 
 def create_app(service: Service) -> FastAPI:
@@ -40,7 +38,8 @@ def create_app(service: Service) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.service = service
-    app.state.screenings = CapacityLimiter(_SCREENINGS_AT_ONCE)
+    # A thread for every place in the queue, apart from those of reports and health checks.
+    app.state.screenings = CapacityLimiter(len(Priority) * service.settings.max_queue)
     app.add_middleware(LimitingBodies, settings=service.settings)
     app.add_middleware(audit.Auditing, database=service.database)
     app.add_middleware(Observing, metrics=service.metrics)

@@ -29,6 +29,7 @@ _STATUSES = {
     "not_multipart": 415,
     "not_an_image": 415,
     "internal_error": 500,
+    "busy": 503,
     "not_ready": 503,
     "storage_unavailable": 503,
 }

@@ -1,13 +1,13 @@
 """POST /v1/screen."""
 
-from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from app.api import examples
 from app.api.access import Serving, Station
 from app.api.multipart import Form, receive_form
 from app.api.problems import documented, problem
-from app.pipeline.submission import Receipt, Submission
+from app.api.queueing import PRIORITY_HEADER, priority_of, while_wanted
+from app.pipeline.submission import Place, Receipt, Submission
 from app.records.keys import Caller
 from app.screening.dates import day_of, parse_moment
 from app.screening.identity import Identity, parse_id, parse_side
@@ -39,7 +39,7 @@ _BODY = {"required": True, "content": {"multipart/form-data": {"schema": _SCHEMA
     "/v1/screen",
     summary="Screen images of one eye",
     response_model=Receipt,
-    openapi_extra={"requestBody": _BODY},
+    openapi_extra={"requestBody": _BODY, "parameters": [PRIORITY_HEADER]},
     responses=examples.success(examples.RECEIPT)
     | documented(
         {
@@ -55,10 +55,10 @@ async def screen(request: Request, caller: Station, service: Serving) -> Receipt
 
     A DICOM file needs no other field: its header gives the patient, the side and the time.
     """
-    async with receive_form(request, service.settings) as form:
-        receipt = await to_thread.run_sync(
-            service.screen, submission_of(form, caller), limiter=request.app.state.screenings
-        )
+    with service.queue.admit(priority_of(request)) as place:
+        async with receive_form(request, service.settings) as form:
+            submission = submission_of(form, caller, place)
+            receipt = await while_wanted(request, place, lambda: service.screen(submission))
     errors = [image.error for image in receipt.images if image.image_id is None and image.error]
     if len(errors) < len(receipt.images):
         return receipt
@@ -66,7 +66,7 @@ async def screen(request: Request, caller: Station, service: Serving) -> Receipt
     return problem(errors[0].code, detail, images=receipt.images)
 
 
-def submission_of(form: Form, caller: Caller) -> Submission:
+def submission_of(form: Form, caller: Caller, place: Place) -> Submission:
     text = _fields(form)
     if not form.uploads:
         raise Refusal("missing_image", "Attach at least one file, in a part named `image`.")
@@ -79,7 +79,7 @@ def submission_of(form: Form, caller: Caller) -> Submission:
         birth_date=day_of(born) if born else None,
     )
     captured_at = parse_moment("captured_at", text["captured_at"])
-    return Submission(caller.site, caller.name, identity, form.uploads, captured_at)
+    return Submission(caller.site, caller.name, identity, form.uploads, captured_at, place=place)
 
 
 def _fields(form: Form) -> dict[str, str]:

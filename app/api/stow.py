@@ -1,14 +1,16 @@
 """DICOMweb's STOW-RS (PS3.18, section 10.5)."""
 
+from functools import partial
 from typing import Any
 
-from anyio import to_thread
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
 from app.api.access import Serving, Station
 from app.api.multipart import receive_instances
 from app.api.problems import documented
+from app.api.queueing import while_wanted
+from app.pipeline.submission import Priority
 from app.screening.refusal import Refusal
 
 router = APIRouter(tags=["screening"])
@@ -51,13 +53,14 @@ async def store_in_study(
     """Needs a station key. An instance of another study is refused."""
     from app.dicom.storage import store_instances, stow_answer
 
-    async with receive_instances(request, service.settings) as uploads:
-        if not uploads:
-            raise Refusal("missing_image", "The body holds no instance.")
-        outcomes = await to_thread.run_sync(
-            lambda: store_instances(service, caller.site, caller.name, uploads, study),
-            limiter=request.app.state.screenings,
-        )
+    with service.queue.admit(Priority.BULK) as place:
+        async with receive_instances(request, service.settings) as uploads:
+            if not uploads:
+                raise Refusal("missing_image", "The body holds no instance.")
+            work = partial(
+                store_instances, service, caller.site, caller.name, uploads, place, study
+            )
+            outcomes = await while_wanted(request, place, work)
     stored = sum(outcome.error is None for outcome in outcomes)
     return DicomJson(
         stow_answer(outcomes), 200 if stored == len(outcomes) else 202 if stored else 409

@@ -56,8 +56,12 @@ class Client:
         captured_at: date | str | None = None,
         issuer: str | None = None,
         birth_date: date | str | None = None,
+        bulk: bool = False,
     ) -> Receipt:
-        """Screen images of one eye. DICOM files need no other argument."""
+        """Screen images of one eye. DICOM files need no other argument.
+
+        Set `bulk` where no one is waiting for the answer: stations then go first.
+        """
         fields = {"eye_id": eye_id, "patient_id": patient_id, "laterality": laterality}
         dates = {"captured_at": captured_at, "birth_date": birth_date}
         form = {
@@ -67,7 +71,9 @@ class Client:
         }
         with ExitStack() as opened:
             files = [("image", _part(image, opened)) for image in images]
-            return _parse(_RECEIPT, self._request("POST", "v1/screen", data=form, files=files))
+            headers = {"Priority": "u=7"} if bulk else {}
+            response = self._request("POST", "v1/screen", data=form, files=files, headers=headers)
+        return _parse(_RECEIPT, response)
 
     def report(self, eye_id: str, day: date | None = None) -> Report:
         """The report on the eye's latest visit, or on the one of that day."""

@@ -1,12 +1,14 @@
 """C-STORE and C-ECHO, for the senders that the settings list."""
 
 import socket
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from socketserver import BaseServer
 from threading import Thread
-from typing import Any
+from typing import Any, cast
 
 from pydicom import Dataset, uid
 from pynetdicom import evt
@@ -18,7 +20,8 @@ from app.dicom.storage import OUT_OF_RESOURCES, log, store_instances
 from app.imaging.dicom_pixels import TRANSFER_SYNTAXES
 from app.pipeline.failures import anonymous_traceback
 from app.pipeline.service import Service
-from app.pipeline.submission import Upload
+from app.pipeline.submission import Place, Priority, Upload
+from app.screening.refusal import Refusal
 from app.settings import Sender, Settings
 
 SOP_CLASSES = (
@@ -32,7 +35,7 @@ SOP_CLASSES = (
     uid.EncapsulatedPDFStorage,
 )
 MAX_ASSOCIATIONS = 8
-"""Each holds one instance in memory."""
+"""Each holds one instance in memory while it arrives."""
 _COMMENT_LENGTH = 64
 _FRAMING = 1.02, 2**20
 """What a message may take beyond its instance: a share for PDU headers, and a command."""
@@ -51,7 +54,7 @@ def listening(service: Service) -> Iterator[None]:
     for sop_class in SOP_CLASSES:
         entity.add_supported_context(sop_class, list(TRANSFER_SYNTAXES))
     handlers: list[Any] = [(evt.EVT_REQUESTED, door.admit), (evt.EVT_C_STORE, door.store)]
-    handlers.append((evt.EVT_REJECTED, door.rejected))
+    handlers += [(evt.EVT_REJECTED, door.rejected), (evt.EVT_CONN_CLOSE, door.closed)]
     address = settings.dicom_host, settings.dicom_port or 0
     try:
         server = entity.make_server(
@@ -74,7 +77,8 @@ def listening(service: Service) -> Iterator[None]:
 class _Door:
     def __init__(self, service: Service) -> None:
         self.service, self.open = service, True
-        self._in_hand: set[object] = set()
+        self._in_hand: dict[object, Place] = {}
+        """By association."""
 
     def admit(self, event: evt.Event) -> None:
         if self._sender(event) is None:
@@ -87,22 +91,35 @@ class _Door:
         titles = request.calling_ae_title, event.assoc.requestor.address, request.called_ae_title
         log.warning("Turned away %r at %s, which called %r", *titles)
 
+    def closed(self, event: evt.Event) -> None:
+        if place := self._in_hand.get(event.assoc):
+            self.service.queue.abandon(place)
+
     def store(self, event: evt.Event) -> Dataset:
-        self._in_hand.add(event)
         try:
-            sender = self._sender(event)
-            if not self.open or sender is None:
-                return _status(OUT_OF_RESOURCES, "The service is stopping. Send it again.")
-            uploads = [Upload.of_bytes("", event.encoded_dataset())]
-            name = f"dicom:{sender.ae_title}"
-            [outcome] = store_instances(self.service, sender.site, name, uploads)
-            error = outcome.error
-            return _status(outcome.status, f"{error.code}: {error.message}" if error else "")
+            with self.service.queue.admit(Priority.BULK) as place:
+                self._in_hand[event.assoc] = place
+                return self._store(event, place)
+        except Refusal as refusal:
+            return _status(OUT_OF_RESOURCES, refusal.message)
         except Exception as error:
             log.error("A C-STORE failed:\n%s", anonymous_traceback(error))
             return _status(OUT_OF_RESOURCES, "The instance was not stored. Send it again.")
         finally:
-            self._in_hand.discard(event)
+            self._in_hand.pop(event.assoc, None)
+
+    def _store(self, event: evt.Event, place: Place) -> Dataset:
+        service, sender = self.service, self._sender(event)
+        if not self.open or sender is None:
+            return _status(OUT_OF_RESOURCES, "The service is stopping. Send it again.")
+        # It waits for its turn on disk, as an upload does.
+        with tempfile.TemporaryFile(dir=service.settings.data_dir) as file:
+            file.write(event.encoded_dataset())
+            cast(BytesIO, event.request.DataSet).close()  # type: ignore[union-attr]
+            name, uploads = f"dicom:{sender.ae_title}", [Upload.of_file("", file)]
+            [outcome] = store_instances(service, sender.site, name, uploads, place)
+        error = outcome.error
+        return _status(outcome.status, f"{error.code}: {error.message}" if error else "")
 
     def finish(self, entity: Any) -> None:
         while self._in_hand:

@@ -11,7 +11,7 @@ from app.dicom.document import is_ours
 from app.imaging.decode import HEAD_BYTES, is_dicom
 from app.imaging.dicom_file import read_header
 from app.pipeline.service import Service
-from app.pipeline.submission import Submission, Upload, printable
+from app.pipeline.submission import Place, Submission, Upload, printable
 from app.screening.header import Header
 from app.screening.identity import Identity
 from app.screening.image import Reason
@@ -21,7 +21,7 @@ log = logging.getLogger("retina.dicom")
 OUT_OF_RESOURCES, DOES_NOT_MATCH, CANNOT_UNDERSTAND = 0xA700, 0xA900, 0xC000
 _STATUSES = {
     **dict.fromkeys(("not_a_retina", "several_pages", "other_study"), DOES_NOT_MATCH),
-    "rescreen_failed": OUT_OF_RESOURCES,
+    **dict.fromkeys(("rescreen_failed", "internal_error"), OUT_OF_RESOURCES),
     "unsupported_encoding": 0xC122,
 }
 """By a refusal's code (PS3.4 table B.2-1, PS3.18 table I.2-2)."""
@@ -39,7 +39,12 @@ class Outcome:
 
 
 def store_instances(
-    service: Service, site: str, sender: str, uploads: Sequence[Upload], study: str = ""
+    service: Service,
+    site: str,
+    sender: str,
+    uploads: Sequence[Upload],
+    place: Place,
+    study: str = "",
 ) -> list[Outcome]:
     """If a `study` is named, no instance of another is stored."""
     outcomes = [_first_look(upload, study) for upload in uploads]
@@ -49,7 +54,9 @@ def store_instances(
         # A PACS that forwards a study again includes our reports, and needs them acknowledged.
         if outcome.error is None and not is_ours(outcome.header)
     }
-    receipt = service.screen(Submission(site, sender, Identity(), list(passed.values())))
+    receipt = service.screen(
+        Submission(site, sender, Identity(), list(passed.values()), place=place)
+    )
     for n, image in zip(passed, receipt.images, strict=True):
         outcomes[n] = Outcome(outcomes[n].header, None if image.image_id else image.error)
     for outcome in outcomes:

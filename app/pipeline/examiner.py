@@ -1,11 +1,13 @@
 """The part of screening that needs no records: decode, gate, detect."""
 
+import logging
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable
+from concurrent.futures import Future, wait
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from threading import Lock
 
 from app.imaging.decode import FileFacts, declared_pixels, read
@@ -13,15 +15,17 @@ from app.imaging.picture import Picture
 from app.inference.bundle import SHIPPED, Bundle
 from app.inference.networks import Networks
 from app.pipeline.cpu import cpu_quota
+from app.pipeline.failures import anonymous_traceback
 from app.pipeline.metrics import Metrics
-from app.pipeline.submission import Upload
+from app.pipeline.queue import WorkQueue
+from app.pipeline.submission import Place, Upload
 from app.screening.assessment import Assessment
 from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
 from app.settings import Settings
 
-MAX_WORKERS = 4
-"""Each worker holds an image in memory. Further cores go to the networks' own threads."""
+log = logging.getLogger("retina.examiner")
+
 _LARGE_BYTES, _LARGE_PIXELS = 32 * 2**20, 20_000_000
 """Files past either size are decoded one at a time."""
 
@@ -44,8 +48,9 @@ class Examiner:
         self.metrics = Metrics()
         self.metrics.bundle.info({"id": bundle.id, "provider": self.networks.provider})
         self.warm = False
-        self._workers = min(threads, MAX_WORKERS)
-        self._pool = ThreadPoolExecutor(self._workers, thread_name_prefix="examiner")
+        # On a GPU, a batch fills only if as many images are at work.
+        workers = max(threads, self.networks.batch_size)
+        self.queue = WorkQueue(workers, settings.max_queue, self.metrics)
         self._large_file = Lock()
 
     def examine(self, upload: Upload) -> Examined | Refusal:
@@ -64,27 +69,38 @@ class Examiner:
             return Refusal(refusal.code, refusal.message)
         except ArithmeticError:
             return Refusal("no_result", "The models gave no usable result. Take another image.")
+        except OSError:
+            raise
+        except Exception as error:
+            log.error("An image could not be examined:\n%s", anonymous_traceback(error))
+            return Refusal("internal_error", "The service failed on this image. Send it again.")
 
-    def examine_all(self, uploads: Iterable[Upload]) -> Iterator[Examined | Refusal]:
-        """On the pool, in order, and a few at a time, so that a long request starves no other."""
-        running: deque[Future[Examined | Refusal]] = deque()
+    def examine_all(
+        self, uploads: Iterable[Upload], place: Place | None = None
+    ) -> Generator[Examined | Refusal, None, None]:
+        """In order, and a few at a time, so that a long request starves no other.
+
+        Raises `CancelledError` once the place is abandoned.
+        """
+        place = place or Place()
+        jobs: deque[Future[Examined | Refusal]] = deque()
         try:
             for upload in uploads:
-                running.append(self._pool.submit(self.examine, upload))
-                if len(running) > self._workers:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+                jobs.append(self.queue.submit(place, partial(self.examine, upload)))
+                if len(jobs) > self.queue.workers:
+                    yield jobs.popleft().result()
+            while jobs:
+                yield jobs.popleft().result()
         finally:
-            for abandoned in running:
-                abandoned.cancel()
+            # Those that have started are reading files that the caller is about to close.
+            wait([job for job in jobs if not job.cancel()])
 
     def warm_up(self) -> None:
         self.networks.warm_up()
         self.warm = True
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self.queue.close()
 
     def _decode(self, upload: Upload) -> tuple[Picture, FileFacts]:
         with upload.open() as file:

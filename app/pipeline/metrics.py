@@ -24,10 +24,14 @@ class Metrics:
         self.inconsistent_eyes = self._counter(
             "inconsistent_eyes", "Visits whose images came to disagree", "disease"
         )
+        self.queue_depth = self._gauge("queue_depth", "Images in line for a core", "priority")
+        self.images_at_work = self._gauge("images_at_work", "Images being examined")
+        self.queue_requests = self._gauge("queue_requests", "Uploads in hand", "priority")
+        self.queue_limit = self._gauge("queue_limit", "The most uploads in hand, of each priority")
+        self.turned_away = self._counter("turned_away", "Uploads that met a full queue", "priority")
+        self.abandoned = self._counter("abandoned", "Uploads dropped as their sender had gone")
         self.outbox_attempts = self._counter("outbox_attempts", "Sends to a PACS", "outcome")
-        self.outbox_due = Gauge(
-            "retina_outbox_due", "Reports that a PACS is owed now", ["site"], registry=self.registry
-        )
+        self.outbox_due = self._gauge("outbox_due", "Reports that a PACS is owed now", "site")
 
     def count_image(self, image: ImageReport) -> None:
         if image.duplicate:
@@ -50,6 +54,9 @@ class Metrics:
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"retina_{name}", meaning, labels, registry=self.registry)
+
+    def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(f"retina_{name}", meaning, labels, registry=self.registry)
 
     def _histogram(self, name: str, meaning: str, *labels: str) -> Histogram:
         return Histogram(

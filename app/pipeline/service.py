@@ -1,6 +1,7 @@
 """The room that every door opens on."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 
 from app.pipeline.examiner import Examined, Examiner
@@ -17,6 +18,7 @@ class Service:
     def __init__(self, examiner: Examiner, database: Database, store: ImageStore) -> None:
         self.examiner, self.database, self.store = examiner, database, store
         self.settings, self.metrics = examiner.settings, examiner.metrics
+        self.queue = examiner.queue
         self.recorder = Recorder(examiner, database, store)
 
     @classmethod
@@ -28,14 +30,23 @@ class Service:
     def screen(self, submission: Submission) -> Receipt:
         """Decode, gate and detect; record; report. Blocks until every image is on disk."""
         images, visits = [], {}
-        examined = self.examiner.examine_all(submission.uploads)
-        for upload, outcome in zip(submission.uploads, examined, strict=True):
-            filed = self._record(submission, upload, outcome)
-            self.metrics.count_image(filed.image)
-            images.append(filed.image)
-            if filed.visit:
-                visits[filed.visit.eye_id, filed.visit.visit.date] = filed.visit
+        with self._examining(submission) as examined:
+            for upload, outcome in zip(submission.uploads, examined, strict=True):
+                filed = self._record(submission, upload, outcome)
+                self.metrics.count_image(filed.image)
+                images.append(filed.image)
+                if filed.visit:
+                    visits[filed.visit.eye_id, filed.visit.visit.date] = filed.visit
         return Receipt(tuple(images), tuple(visits.values()))
+
+    @contextmanager
+    def _examining(self, submission: Submission) -> Iterator[Iterator[Examined | Refusal]]:
+        try:
+            with closing(self.examiner.examine_all(submission.uploads, submission.place)) as each:
+                yield each
+        except CancelledError:
+            self.metrics.abandoned.inc()
+            raise Refusal("malformed_request", "The sender hung up.") from None
 
     def _record(self, submission: Submission, upload: Upload, outcome: Examined | Refusal) -> Filed:
         if isinstance(outcome, Examined):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from enum import StrEnum
 from io import BytesIO
 from typing import IO
 
@@ -31,6 +32,20 @@ class Upload:
         return cls(printable(name), lambda: nullcontext(file))
 
 
+class Priority(StrEnum):
+    STATION = "station"
+    """A photographer is waiting for the verdict."""
+    BULK = "bulk"
+
+
+@dataclass(eq=False)
+class Place:
+    """A request's place in the queue."""
+
+    priority: Priority = Priority.STATION
+    abandoned: bool = False
+
+
 @dataclass(frozen=True)
 class Submission:
     site: str
@@ -39,6 +54,7 @@ class Submission:
     uploads: Sequence[Upload]
     captured_at: Moment | None = None
     received_at: datetime = field(default_factory=lambda: datetime.now(UTC))
+    place: Place = field(default_factory=Place)
 
 
 @dataclass(frozen=True)

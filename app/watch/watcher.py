@@ -24,6 +24,8 @@ _UNFINISHED = ("truncated_image", "empty_file")
 _FIRST_PAUSE, _LONGEST_PAUSE, _DAY = 1.0, 30.0, 86_400.0
 _MAX_BYTES = 2**30
 """The service has its own limit. This one guards the station's memory."""
+_BACKLOG_SECONDS = 900
+"""By then the patient has left the camera."""
 _ROUND_SECONDS = 3.0
 """A backlog is sent in rounds, so that a new export need not wait for its end."""
 
@@ -129,9 +131,9 @@ class Watcher:
 
     def _screen(self, name: Path, content: bytes, written: float) -> Receipt:
         """What a file says of itself is never overridden by its name."""
-        image = name.name, content
+        image, bulk = (name.name, content), time.time() - written > _BACKLOG_SECONDS
         if is_dicom(content) or not is_image(content):
-            return self.client.screen(image)
+            return self.client.screen(image, bulk=bulk)
         named, moment = self.pattern.read(name), None
         if not exif_time(BytesIO(content)):
             moment = named.moment() or self._when_written(written)
@@ -141,6 +143,7 @@ class Watcher:
             patient_id=named.patient_id,
             laterality=named.laterality,
             captured_at=moment,
+            bulk=bulk,
         )
 
     def _when_written(self, written: float) -> datetime:
