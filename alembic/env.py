@@ -5,7 +5,7 @@ from typing import Any, Literal
 from alembic import context
 from sqlalchemy import Connection, TypeDecorator
 
-from app.records import audit, outbox  # noqa: F401 - for their tables
+from app.records import audit, clinical_tables, outbox, sessions  # noqa: F401 - for their tables
 from app.records.database import Database
 from app.records.tables import Base
 from app.settings import Settings

@@ -61,6 +61,9 @@ class Settings(BaseSettings):
 
     max_queue: PositiveInt = 64
     """Uploads in hand at once: this many from stations, and as many again of bulk work."""
+    session_hours: float = Field(default=12, gt=0, le=24 * 366)
+    """How long a browser stays signed in."""
+
     threads: PositiveInt | None = None
     """None means the CPU quota."""
     device: Device = "auto"

@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from app.api.cookies import COOKIE, signed_in
 from app.pipeline.service import Service
 from app.records.keys import Caller, find_caller
 from app.screening.refusal import Refusal
@@ -23,8 +24,13 @@ Serving = Annotated[Service, Depends(_service)]
 
 
 def authenticate(
-    service: Serving, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
+    request: Request,
+    service: Serving,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
 ) -> Caller:
+    if bearer is None and COOKIE in request.cookies:
+        with service.database.reading() as session:
+            return signed_in(request, session)
     if bearer is None:
         raise Refusal("unauthorized", "Send a key in the header `Authorization: Bearer KEY`.")
     with service.database.reading() as session:

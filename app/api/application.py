@@ -7,9 +7,10 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
 
-from app.api import audit, eyes, health, images, screen, stow
+from app.api import audit, eyes, grading, health, images, reviews, screen, stow, worklist
 from app.api.bodies import LimitingBodies
 from app.api.docs import serve_docs
+from app.api.downloads import DRAWINGS_AT_ONCE
 from app.api.observing import Observing
 from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
@@ -37,6 +38,7 @@ def create_app(service: Service) -> FastAPI:
         # FastAPI's own traces hold each request's path, and so eyes' ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.state.drawings = CapacityLimiter(DRAWINGS_AT_ONCE)
     app.state.service = service
     # A thread for every place in the queue, apart from those of reports and health checks.
     app.state.screenings = CapacityLimiter(len(Priority) * service.settings.max_queue)
@@ -44,7 +46,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(audit.Auditing, database=service.database)
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
-    for door in (screen, stow, eyes, images, audit, health):
+    for door in (screen, stow, eyes, images, worklist, reviews, grading, audit, health):
         app.include_router(door.router)
     serve_docs(app)
     return app

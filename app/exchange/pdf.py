@@ -1,19 +1,17 @@
 """A report as one page, for a patient's file."""
 
-from io import BytesIO
 from pathlib import Path
 
 from sqlalchemy.orm import Session
 
 from app.exchange import wording
 from app.exchange.typesetting import typeset
-from app.imaging.decode import decode
+from app.imaging.renditions import rendition
 from app.records.store import ImageStore
 from app.records.tables import ImageRow, now
 from app.screening.image import ImageReport
 from app.screening.refusal import Refusal
 from app.screening.report import Report
-from app.screening.review import State
 
 MAX_PICTURES = 12
 _MAX_EARLIER_VISITS = 4
@@ -25,11 +23,11 @@ def report_pdf(
 ) -> bytes:
     """`notice` is printed under the title. A report with no images prints as a withdrawal."""
     shown = _most_telling(report)
-    side = 1000 if len(shown) <= 3 else 500
+    side = 900 if len(shown) <= 2 else 600 if len(shown) <= 8 else 360
     pictures = [
         {
             "jpeg": _thumbnail(store, session.get_one(ImageRow, image.image_id).sha256, side),
-            "caption": _caption(report, image),
+            "caption": f"{report.images.index(image) + 1}. {wording.image_verdict(report, image)}",
         }
         for image in shown
     ]
@@ -46,8 +44,8 @@ def report_pdf(
         "withdrawn": not report.images,
         "recommendation": wording.RECOMMENDATIONS[report.recommendation],
         "refer": report.recommendation == "refer",
-        "status": _status(report),
-        "reasons": _reasons(report),
+        "status": wording.status(report),
+        "reasons": wording.reasons(report),
         "findings": _findings(report),
         # Line breaks alone could push a short note off the page.
         "note": review and " / ".join(" ".join(n.split()) for n in review.note.splitlines() if n),
@@ -65,31 +63,12 @@ def report_pdf(
     return typeset(_TEMPLATE, content)
 
 
-def _status(report: Report) -> str:
-    if report.review and report.state in (State.REVIEWED, State.RECALLED):
-        return f"Final. Reviewed by {wording.signature(report.review)}."
-    if report.review:
-        return (
-            f"Preliminary. The earlier review by {wording.signature(report.review)}, which said "
-            f"“{wording.RECOMMENDATIONS[report.review.recommendation]}”, needs another look."
-        )
-    return "Preliminary. No clinician has reviewed this visit."
-
-
-def _reasons(report: Report) -> list[str]:
-    reasons = [reason.message for reason in report.reasons if reason.code != "reviewed"]
-    if report.review:
-        machine = wording.RECOMMENDATIONS[report.machine_recommendation]
-        return [" ".join([f"The models' own result: {machine}.", *reasons])]
-    return reasons
-
-
 def _findings(report: Report) -> list[tuple[str, ...]]:
     review, rows = report.review, list[tuple[str, ...]]()
     for name, title in report.scope.titles.items():
         if review and name in review.findings:
             clinician = (review.findings[name] or "cannot tell").capitalize()
-            clinician += "" if review.current else " (outdated)"
+            clinician += "" if report.state.reviewed else " (outdated)"
         else:
             clinician = "Not reviewed"
         if (finding := (report.consensus or {}).get(name)) is None:
@@ -117,24 +96,10 @@ def _most_telling(report: Report) -> list[ImageReport]:
     return [image for image in report.images if image in chosen]
 
 
-def _caption(report: Report, image: ImageReport) -> str:
-    caption = f"{report.images.index(image) + 1}. {wording.gate_verdict(image)}"
-    clinician = report.review.gradable.get(image.image_id or "") if report.review else None
-    if clinician not in (None, bool(image.quality and image.quality.gradable)):
-        caption += f"; clinician: {'good' if clinician else 'poor'}"
-    if report.laterality and image.anatomy:
-        shows = image.anatomy.laterality
-        caption += "" if shows in (None, report.laterality) else f"; looks like a {shows} eye"
-    return caption
-
-
 def _thumbnail(store: ImageStore, sha256: str, side: int) -> list[int]:
     """A JPEG's bytes, in the one form that JSON takes to Typst. Empty if it cannot be decoded."""
     try:
         with store.open(sha256) as file:
-            pixels = decode(file.read()).pixels
+            return list(rendition(file.read(), side))
     except Refusal:
         return []
-    pixels.thumbnail((side, side))
-    pixels.save(jpeg := BytesIO(), "JPEG", quality=85)
-    return list(jpeg.getvalue())

@@ -1,13 +1,15 @@
 """A report in the words that people read, on a page, on paper or in a record system."""
 
+from datetime import datetime
 from math import floor
+from typing import Protocol
 
-from app.screening.assessment import Camera
+from app.screening.assessment import Camera, Side
 from app.screening.findings import DecisionRule
-from app.screening.image import ImageReport
+from app.screening.image import ImageReport, Status
 from app.screening.recommendation import Recommendation
 from app.screening.report import Report
-from app.screening.review import Review, State
+from app.screening.review import State
 from app.screening.scope import Standing
 
 RECOMMENDATIONS = {
@@ -44,21 +46,61 @@ def thresholds(rule: DecisionRule) -> str:
     )
 
 
-def eye_side(report: Report) -> str:
-    return f"{report.laterality.capitalize()} eye" if report.laterality else "Side not given"
+class _Sided(Protocol):
+    @property
+    def laterality(self) -> Side | None: ...
 
 
-def signature(review: Review) -> str:
-    return f"{review.reviewer}, {review.reviewed_at:%Y-%m-%d %H:%M} UTC"
+def eye_side(eye: _Sided) -> str:
+    return f"{eye.laterality.capitalize()} eye" if eye.laterality else "Eye of unstated side"
 
 
-def gate_verdict(image: ImageReport) -> str:
-    if image.quality is None:
-        return "Rejected"
-    if image.quality.gradable:
-        return "Good"
-    causes = ", ".join(image.quality.causes).replace("_", " ")
-    return f"Poor ({causes})" if causes else "Poor"
+def signature(who: str, when: datetime) -> str:
+    return f"{who}, {when:%Y-%m-%d %H:%M} UTC"
+
+
+def state(report: Report) -> str:
+    return "Review again" if report.review and report.state is State.OPEN else STATES[report.state]
+
+
+def status(report: Report) -> str:
+    if (review := report.review) is None:
+        return "Preliminary. No clinician has reviewed this visit."
+    signed = signature(review.reviewer, review.reviewed_at)
+    if report.state.reviewed:
+        return f"Final. Reviewed by {signed}."
+    said = RECOMMENDATIONS[review.recommendation]
+    return f"Preliminary. The earlier review ({signed}) said “{said}”."
+
+
+def reasons(report: Report) -> list[str]:
+    """Once a review stands, the machine's reasons are told as its own."""
+    earlier = [r.message for r in report.reasons if r.code == "earlier_referral"]
+    own = [r.message for r in report.reasons if r.code not in ("reviewed", "earlier_referral")]
+    machine = f"The models' own result: {RECOMMENDATIONS[report.machine_recommendation]}."
+    if report.state.reviewed:
+        return [*earlier, " ".join([machine, *own])]
+    differs = report.recommendation is not report.machine_recommendation
+    return [*own, *earlier, *([machine] if differs else [])]
+
+
+def other_side(report: Report, image: ImageReport) -> Side | None:
+    """The side that the image shows, if that is not the declared one."""
+    shown = image.anatomy.laterality if image.anatomy and report.laterality else None
+    return None if shown == report.laterality else shown
+
+
+def image_verdict(report: Report, image: ImageReport) -> str:
+    """The gate's verdict, and a clinician's where it differs."""
+    good = image.status is Status.SCREENED
+    verdict = "Good" if good else "Poor" if image.quality else "Rejected"
+    if image.quality and image.quality.causes:
+        verdict += f" ({', '.join(image.quality.causes).replace('_', ' ')})"
+    if report.review and report.review.gradable.get(image.image_id or "", good) != good:
+        verdict += f"; clinician: {'poor' if good else 'good'}"
+    if side := other_side(report, image):
+        verdict += f"; looks like a {side} eye"
+    return verdict
 
 
 def validation(standing: Standing) -> str:

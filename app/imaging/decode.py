@@ -66,12 +66,14 @@ def decode(content: bytes) -> Picture:
     return read(content)[0]
 
 
-def read(content: bytes, max_pixels: int = MAX_PIXELS) -> tuple[Picture, FileFacts]:
+def read(
+    content: bytes, max_pixels: int = MAX_PIXELS, *, full_size: bool = False
+) -> tuple[Picture, FileFacts]:
     """Decode a file by its content, or raise a Refusal that names what is wrong with it."""
     if not content:
         raise Refusal("empty_file", "The file is empty. Export the image again.")
     with _refusing_damage(content):
-        return (_read_dicom if is_dicom(content) else _read_export)(content, max_pixels)
+        return (_read_dicom if is_dicom(content) else _read_export)(content, max_pixels, full_size)
 
 
 def is_dicom(head: bytes) -> bool:
@@ -103,22 +105,23 @@ def exif_time(file: IO[bytes]) -> Moment | None:
     return None
 
 
-def _read_export(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
+def _read_export(content: bytes, max_pixels: int, full_size: bool) -> tuple[Picture, FileFacts]:
     # Pillow opens an MPO as its first JPEG.
     image = Image.open(BytesIO(content), formats=list(_MEDIA_TYPES))
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     _check_size(kind, image.size, max_pixels // _WEBP_COPIES if kind == "WEBP" else max_pixels)
+    factor = 1 if full_size else _reduction(image.size)
     layout = jpeg.read_layout(content) if kind == "JPEG" else None
     if layout and not layout.lossless:
-        picture, fingerprint = _from_scan(content, layout, _orientation(image))
+        picture, fingerprint = _from_scan(content, layout, _orientation(image), factor)
     else:
         loaded = jpeg.decode_whole(content, layout) if layout else _only_page(image)
         # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
-        picture, fingerprint = _from_pixels(loaded, _orientation(image))
+        picture, fingerprint = _from_pixels(loaded, _orientation(image), factor)
     return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _taken_at(image))
 
 
-def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
+def _read_dicom(content: bytes, max_pixels: int, full_size: bool) -> tuple[Picture, FileFacts]:
     from app.imaging import dicom_file, dicom_pixels
 
     dataset = dicom_file.read_description(BytesIO(content))
@@ -126,27 +129,28 @@ def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
     dicom_pixels.require_photograph(dataset, header)
     size = int(dataset.Columns), int(dataset.Rows)
     _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
+    factor = 1 if full_size else _reduction(size)
     frame = dicom_pixels.read_frame(content, dataset)
     if isinstance(frame, bytes):
         layout = jpeg.read_layout(frame)
         as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
         orientation = _orientation(Image.open(BytesIO(frame), formats=["JPEG"]))
-        picture, fingerprint = _from_scan(frame, layout, orientation, as_stored)
+        picture, fingerprint = _from_scan(frame, layout, orientation, factor, as_stored)
     else:
-        picture, fingerprint = _from_pixels(frame, 1)
+        picture, fingerprint = _from_pixels(frame, 1, factor)
     return picture, FileFacts(fingerprint, DICOM, picture.size, None, header)
 
 
 def _from_scan(
-    content: bytes, layout: jpeg.Layout, orientation: int, as_stored: bool = False
+    content: bytes, layout: jpeg.Layout, orientation: int, factor: int, as_stored: bool = False
 ) -> tuple[Picture, str]:
-    pixels = jpeg.decode_whole(content, layout, _reduction(layout.size), as_stored)
+    pixels = jpeg.decode_whole(content, layout, factor, as_stored)
     size = upright_size(layout.size, orientation)
     return Picture(upright(pixels, orientation), size), layout.scan_hash
 
 
-def _from_pixels(image: Image.Image, orientation: int) -> tuple[Picture, str]:
-    pixels, fingerprint = reduce_and_hash(image, orientation, _reduction(image.size))
+def _from_pixels(image: Image.Image, orientation: int, factor: int) -> tuple[Picture, str]:
+    pixels, fingerprint = reduce_and_hash(image, orientation, factor)
     return Picture(pixels, upright_size(image.size, orientation)), fingerprint
 
 

@@ -103,7 +103,8 @@ class Recorder:
         self.examiner.metrics.count_disagreements(filing.before, filing.after)
         image = next(image for image in filing.after.images if image.image_id == entry.image_id)
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
-        return Filed(image, filing.after if visible else None)
+        # A clinician's note may speak of earlier visits.
+        return Filed(image, replace(filing.after, review=None) if visible else None)
 
 
 def _audit(session: Session, entry: Entry, filing: Filing) -> None:

@@ -5,10 +5,12 @@ from enum import StrEnum
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
-from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, Text, TypeDecorator
+from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, String, Text, TypeDecorator
 
 # SQLite numbers rows by itself only in a column of type INTEGER.
 Serial = BigInteger().with_variant(Integer, "sqlite")
+# In a language's own order, the ids that start alike do not lie together in an index.
+Searchable = String(255).with_variant(String(255, collation="C"), "postgresql")
 
 
 class UtcTime(TypeDecorator[datetime]):

@@ -19,6 +19,7 @@ from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, priority
 from app.screening.refusal import Refusal
 from app.screening.report import Report
+from app.screening.review import State
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,12 @@ def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
     return eye
 
 
+def lock_visit(session: Session, visit: VisitRow) -> None:
+    """Lock the visit's eye, and read both again."""
+    session.refresh(visit.eye, with_for_update=True)
+    session.refresh(visit)
+
+
 def open_visit(session: Session, eye: EyeRow, day: date, protocol: Protocol) -> VisitRow:
     """The eye's visit on that day, in a revision that the protocol's bundle judges."""
     if not session.scalar(select(exists().where(BundleRow.id == protocol.bundle_id))):
@@ -176,8 +183,17 @@ def add_results(
 def refresh_visit(session: Session, visit: VisitRow) -> Report:
     """Copy the report's outcome to the visit's row. Call it after any change to the visit."""
     report = visit_report(session, visit)
-    visit.recommendation = report.recommendation
+    visit.recommendation, visit.state = report.recommendation, report.state
+    _settle_recalls(session, visit.eye_pk)
     visit.priority = priority(report.recommendation, report.reasons)
     visit.changed_at = now()
     note_change(session, visit)
     return report
+
+
+def _settle_recalls(session: Session, eye_pk: int) -> None:
+    """A retake that a clinician asked for stays on the worklist until the eye has a later visit."""
+    visits = select(VisitRow).where(VisitRow.eye_pk == eye_pk, VisitRow.state != State.EMPTY)
+    for later, visit in enumerate(session.scalars(visits.order_by(VisitRow.date.desc())).all()):
+        if visit.state.reviewed and visit.recommendation is Recommendation.RETAKE:
+            visit.state = State.REVIEWED if later else State.RECALLED

@@ -32,7 +32,7 @@ def create_key(session: Session, name: str, role: Role, site: str = DEFAULT_SITE
     if not clean_name or not clean_site:
         raise Refusal("invalid_id", "A key's name and site cannot be blank.")
     key = f"rs_{secrets.token_urlsafe(32)}"
-    session.add(KeyRow(name=clean_name, role=role, site=clean_site, sha256=_hash(key)))
+    session.add(KeyRow(name=clean_name, role=role, site=clean_site, sha256=hash_secret(key)))
     return key
 
 
@@ -46,7 +46,7 @@ def create_first_admin_key(session: Session, path: Path) -> bool:
 
 
 def find_caller(session: Session, key: str) -> Caller | None:
-    row = session.scalar(select(KeyRow).filter_by(sha256=_hash(key), revoked_at=None))
+    row = session.scalar(select(KeyRow).filter_by(sha256=hash_secret(key), revoked_at=None))
     return Caller(row.id, row.name, row.role, row.site) if row else None
 
 
@@ -67,6 +67,6 @@ def revoke_key(session: Session, name_or_id: str) -> KeyRow:
     return found[0]
 
 
-def _hash(key: str) -> str:
+def hash_secret(key: str) -> str:
     # A key is 256 random bits, so a slow, salted hash would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()

@@ -6,8 +6,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from mimetypes import guess_extension
 from pathlib import Path
 from typing import IO
+
+from app.imaging.decode import DICOM
 
 
 class ImageStore:
@@ -42,6 +45,12 @@ class ImageStore:
 
     def _path(self, sha256: str) -> Path:
         return self.folder / sha256[:2] / sha256[2:4] / sha256
+
+
+def file_name(image_id: str, media_type: str) -> str:
+    """For an original that leaves the store. The sender's own name for it may name the patient."""
+    extension = ".dcm" if media_type == DICOM else guess_extension(media_type)
+    return image_id + (extension or "")
 
 
 @contextmanager

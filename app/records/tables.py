@@ -1,21 +1,29 @@
 """The schema. A change here needs a migration in alembic/versions."""
 
 import datetime as dt
+import secrets
 
 from sqlalchemy import ForeignKey, Index, MetaData, String, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from app.records.columns import Frozen, Serial, UtcTime, words
+from app.records.columns import Frozen, Searchable, Serial, UtcTime, words
 from app.screening.assessment import Assessment, Heatmap, Side
 from app.screening.identity import Identity
 from app.screening.image import Reason
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation
+from app.screening.review import State
 from app.screening.roles import Role
+
+LOTS = 2**31
 
 
 def now() -> dt.datetime:
     return dt.datetime.now(dt.UTC)
+
+
+def draw_lot() -> int:
+    return secrets.randbelow(LOTS)
 
 
 class Base(DeclarativeBase):
@@ -60,8 +68,8 @@ class EyeRow(Base):
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     site: Mapped[str]
-    eye_id: Mapped[str]
-    patient_id: Mapped[str | None]
+    eye_id: Mapped[str] = mapped_column(Searchable)
+    patient_id: Mapped[str | None] = mapped_column(Searchable)
     laterality: Mapped[Side | None] = mapped_column(words(Side))
     issuer: Mapped[str | None]
     birth_date: Mapped[dt.date | None]
@@ -77,8 +85,9 @@ class VisitRow(Base):
     __tablename__ = "visits"
     __table_args__ = (
         UniqueConstraint("eye_pk", "date"),
-        Index(None, "site", "priority", "date", "id"),
-        Index(None, "site", "date"),
+        # With an index on site and date alone, a planner prefers that one, and reads every visit.
+        Index(None, "site", "state", "priority", "date", "id"),
+        Index(None, "site", "lot"),
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
@@ -89,9 +98,17 @@ class VisitRow(Base):
     revision: Mapped[int]
     recommendation: Mapped[Recommendation] = mapped_column(words(Recommendation))
     priority: Mapped[int]
+    state: Mapped[State] = mapped_column(words(State), server_default=State.OPEN.value)
+    doubts: Mapped[tuple[Reason, ...] | None] = mapped_column(Frozen(tuple[Reason, ...]))
+    """Raised by clinicians elsewhere than in a review of this visit. Its next review ends them."""
+    lot: Mapped[int | None] = mapped_column(default=draw_lot)
+    """The visit's place in the queue for blind grading. None once it is graded."""
     changed_at: Mapped[dt.datetime] = mapped_column(default=now)
 
     eye: Mapped[EyeRow] = relationship(lazy="joined", innerjoin=True)
+
+    def raise_doubt(self, doubt: Reason) -> None:
+        self.doubts = tuple(dict.fromkeys([*(self.doubts or ()), doubt]))
 
 
 class RevisionRow(Base):

@@ -67,6 +67,16 @@ def priority(recommendation: Recommendation, reasons: Sequence[Reason]) -> int:
     return 10 * list(Recommendation).index(recommendation) + (5 if only_unvalidated else 0)
 
 
+PRIORITIES = {
+    0: Recommendation.REFER,
+    10: Recommendation.RETAKE,
+    20: Recommendation.REVIEW,
+    25: Recommendation.REVIEW,
+    30: Recommendation.NO_REFERRAL,
+}
+"""Every value of `priority`, in order."""
+
+
 def _of_findings(
     findings: dict[str, Finding], agreement: dict[str, bool], protocol: Protocol
 ) -> Iterator[Reason]:

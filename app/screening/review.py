@@ -10,6 +10,8 @@ from app.screening.image import Reason
 from app.screening.recommendation import Recommendation, Verdict
 from app.screening.refusal import Refusal
 
+MAX_NOTE_LENGTH = 2000
+
 
 @dataclass(frozen=True)
 class Grade:
@@ -66,6 +68,11 @@ class State(StrEnum):
     CLEARED = "cleared"
     EMPTY = "empty"
     """Every image was moved or withdrawn."""
+
+    @property
+    def reviewed(self) -> bool:
+        """Whether a clinician's review stands."""
+        return self in (State.REVIEWED, State.RECALLED)
 
 
 REVIEW_OUTDATED = Reason(

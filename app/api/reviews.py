@@ -1,0 +1,133 @@
+"""What a clinician changes: reviews, and images that were filed under the wrong eye."""
+
+import datetime
+import unicodedata
+from typing import Annotated, Literal
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Request
+from pydantic import AfterValidator, BaseModel, Field, StrictBool
+
+from app.api.access import Clinician, Serving
+from app.api.images import SiteImage
+from app.api.problems import documented
+from app.pipeline.moving import move
+from app.pipeline.service import Service
+from app.records.corrections import withdraw_image
+from app.records.grading import note_opening
+from app.records.keys import Caller
+from app.records.reports import find_visit, report_with_history
+from app.records.reviews import add_review
+from app.records.tables import ImageRow, VisitRow
+from app.screening.findings import Label
+from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.recommendation import Recommendation
+from app.screening.refusal import Refusal
+from app.screening.report import Report
+from app.screening.review import MAX_NOTE_LENGTH, Grade
+
+router = APIRouter(
+    tags=["reviews"],
+    responses=documented(
+        {
+            400: "The body is not JSON.",
+            404: "No such visit or image at this site.",
+            409: "The record has changed, or contradicts the request.",
+            422: "A field is wrong.",
+        }
+    ),
+)
+
+
+def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFC", "\n".join(text.splitlines())).strip()
+    if any(unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" for c in text):
+        raise ValueError("the text holds a control character")
+    return text
+
+
+Note = Annotated[str, Field(max_length=MAX_NOTE_LENGTH), AfterValidator(_plain)]
+
+
+class NewGrade(BaseModel, extra="forbid"):
+    findings: dict[str, Label | None] = Field(description="By disease. Null: cannot tell.")
+    gradable: dict[str, StrictBool] = Field(description="By the id of each image.", min_length=1)
+
+    @property
+    def grade(self) -> Grade:
+        return Grade(self.findings, self.gradable)
+
+
+class NewReview(NewGrade):
+    date: datetime.date = Field(description="The visit's day.")
+    recommendation: Literal["refer", "retake", "no_referral"]
+    note: Note = ""
+    replaces: int = Field(default=0, description="The `number` of the visit's review, if any.")
+
+
+class Withdrawal(BaseModel, extra="forbid"):
+    reason: Note = ""
+
+
+class Move(Withdrawal):
+    """The right eye: `eye_id`, or `patient_id` with `laterality`, or all three."""
+
+    eye_id: str = ""
+    patient_id: str = ""
+    laterality: str = ""
+
+
+class Moved(BaseModel):
+    source: Report
+    destination: Report
+
+
+@router.post("/v1/eyes/{eye_id:path}/reviews", summary="Review a visit")
+def review(
+    eye_id: Annotated[str, Path(description="Percent-encoded.", examples=["P17-L"])],
+    new: NewReview,
+    caller: Clinician,
+    service: Serving,
+) -> Report:
+    """Needs a clinician key. Sets the final recommendation, and keeps the machine's beside it."""
+    with service.database.writing() as session:
+        visit = find_visit(session, caller.site, parse_id("eye_id", eye_id) or "", new.date)
+        if visit is None:
+            raise Refusal("not_found", f"This site has no such eye with a visit on {new.date}.")
+        final = Recommendation(new.recommendation)
+        add_review(session, visit, caller.name, new.grade, final, new.note, new.replaces)
+    return _show(service, caller, visit.id)
+
+
+@router.post("/v1/images/{image_id}/withdraw", summary="Stop an image from counting")
+def withdraw(image: SiteImage, why: Withdrawal, caller: Clinician, service: Serving) -> Report:
+    """Needs a clinician key. The file is kept. Gives the visit's report without it."""
+    with service.database.writing() as session:
+        withdraw_image(session, session.get_one(ImageRow, image.id), caller.name, why.reason)
+    return _show(service, caller, image.visit_id)
+
+
+@router.post("/v1/images/{image_id}/move", summary="File an image under another eye")
+async def refile(
+    request: Request, image: SiteImage, to: Move, caller: Clinician, service: Serving
+) -> Moved:
+    """Needs a clinician key. The image keeps its date. A withdrawn image counts again."""
+    ids = parse_id("eye_id", to.eye_id), parse_id("patient_id", to.patient_id)
+    target = Identity(*ids, parse_side(to.laterality))
+
+    def move_and_report() -> Moved:
+        destination = move(service, image.id, target, caller.name, to.reason)
+        return Moved(
+            source=_show(service, caller, image.visit_id),
+            destination=_show(service, caller, destination),
+        )
+
+    return await to_thread.run_sync(move_and_report, limiter=request.app.state.screenings)
+
+
+def _show(service: Service, caller: Caller, visit_id: int) -> Report:
+    with service.database.reading() as session:
+        visit = session.get_one(VisitRow, visit_id)
+        report = report_with_history(session, visit)
+    note_opening(service.database, caller, visit.eye_pk)
+    return report

@@ -1,0 +1,131 @@
+"""Everything on record around one visit: what a clinician needs beside its report."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from app.records.clinical_tables import CorrectionRow
+from app.records.reports import image_ids, report_with_history, reviews_of
+from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, VisitRow
+from app.screening.assessment import Side
+from app.screening.findings import DecisionRule
+from app.screening.recommendation import Recommendation
+from app.screening.report import Report
+from app.screening.review import Review, State
+
+
+@dataclass(frozen=True)
+class ImageDetails:
+    file: str
+    width: int
+    height: int
+    captured_at: str | None
+    station: str
+    withdrawn: bool
+    maps: tuple[str, ...]
+    rules: dict[str, DecisionRule]
+    """The thresholds for this image's kind of camera."""
+
+
+@dataclass(frozen=True)
+class OtherVisit:
+    eye_id: str
+    laterality: Side | None
+    date: dt.date
+    recommendation: Recommendation
+    state: State
+
+
+@dataclass(frozen=True)
+class Correction:
+    image_id: str
+    file: str
+    from_eye: str | None
+    to_eye: str | None
+    withdrawal: bool
+    reason: str
+    corrector: str
+    corrected_at: dt.datetime
+
+
+@dataclass(frozen=True)
+class Chart:
+    report: Report
+    images: dict[str, ImageDetails]
+    """By id, the withdrawn ones included."""
+    reviews: tuple[Review, ...]
+    """Newest first."""
+    corrections: tuple[Correction, ...]
+    visits: tuple[OtherVisit, ...]
+    """All of this eye's, newest first."""
+    fellow_eyes: tuple[OtherVisit, ...]
+    """The patient's other eyes, each at its visit on the same day, or else its latest."""
+
+
+def read_chart(session: Session, visit: VisitRow) -> Chart:
+    report = report_with_history(session, visit)
+    return Chart(
+        report,
+        _images(session, visit),
+        tuple(reviews_of(session, visit, image_ids(report))),
+        _corrections(session, visit),
+        _visits(session, visit.eye),
+        _fellow_eyes(session, visit),
+    )
+
+
+def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:
+    protocol, details = session.get_one(BundleRow, visit.bundle_id).protocol, {}
+    for image in session.scalars(select(ImageRow).filter_by(visit_id=visit.id)).all():
+        result = session.get(ResultRow, (image.id, visit.bundle_id))
+        camera = result.assessment.camera if result and result.assessment else None
+        details[image.id] = ImageDetails(
+            *(image.file, image.width, image.height, image.captured_at, image.station),
+            withdrawn=image.withdrawn_at is not None,
+            maps=tuple(result.maps) if result else (),
+            rules=protocol.rules(visit.site, camera),
+        )
+    return details
+
+
+def _corrections(session: Session, visit: VisitRow) -> tuple[Correction, ...]:
+    def eye_of(visit_id: int | None) -> str | None:
+        return session.get_one(VisitRow, visit_id).eye.eye_id if visit_id else None
+
+    rows = session.execute(
+        select(CorrectionRow, ImageRow.file)
+        .join(ImageRow)
+        .where(or_(CorrectionRow.from_visit_id == visit.id, CorrectionRow.to_visit_id == visit.id))
+        .order_by(CorrectionRow.id.desc())
+    ).all()
+    return tuple(
+        Correction(
+            *(row.image_id, file, eye_of(row.from_visit_id), eye_of(row.to_visit_id)),
+            *(row.withdrawal, row.reason, row.corrector, row.created_at),
+        )
+        for row, file in rows
+    )
+
+
+def _visits(session: Session, eye: EyeRow) -> tuple[OtherVisit, ...]:
+    visits = select(VisitRow).filter_by(eye_pk=eye.id).order_by(VisitRow.date.desc())
+    return tuple(
+        OtherVisit(eye.eye_id, eye.laterality, visit.date, visit.recommendation, visit.state)
+        for visit in session.scalars(visits)
+    )
+
+
+def _fellow_eyes(session: Session, visit: VisitRow) -> tuple[OtherVisit, ...]:
+    eye, fellows = visit.eye, []
+    if eye.patient_id is None:
+        return ()
+    others = select(EyeRow).filter_by(site=eye.site, patient_id=eye.patient_id)
+    for other in session.scalars(others.where(EyeRow.id != eye.id).order_by(EyeRow.id)).all():
+        # Two people can share an id.
+        pairs = ((eye.issuer, other.issuer), (eye.birth_date, other.birth_date))
+        if all(None in pair or pair[0] == pair[1] for pair in pairs):
+            visits = [v for v in _visits(session, other) if v.state is not State.EMPTY]
+            fellows += sorted(visits, key=lambda v: v.date != visit.date)[:1]
+    return tuple(fellows)

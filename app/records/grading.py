@@ -1,0 +1,146 @@
+"""The queue of visits to grade without the machine's answer (rule 8)."""
+
+import zlib
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session, aliased
+
+from app.records.clinical_tables import BlindGradeRow, OpeningRow
+from app.records.database import Database
+from app.records.filing import lock_visit, refresh_visit
+from app.records.keys import Caller
+from app.records.reports import image_ids, visit_report
+from app.records.tables import LOTS, BundleRow, EyeRow, ImageRow, VisitRow, draw_lot, now
+from app.screening.assessment import Side
+from app.screening.progress import GradedEye
+from app.screening.recommendation import Recommendation
+from app.screening.refusal import Refusal
+from app.screening.review import GRADED_POSITIVE, Grade, State
+
+
+@dataclass(frozen=True)
+class CaseImage:
+    image_id: str
+    width: int
+    height: int
+
+
+@dataclass(frozen=True)
+class Question:
+    title: str
+    positive_means: str
+
+
+@dataclass(frozen=True)
+class Case:
+    """A visit with no id, date, file name or result."""
+
+    case_id: int
+    laterality: Side | None
+    images: tuple[CaseImage, ...]
+    diseases: dict[str, Question]
+
+
+def note_opening(database: Database, caller: Caller, eye_pk: int) -> None:
+    """Call it before showing anyone what the machine made of an eye."""
+    with database.reading() as session:
+        if session.get(OpeningRow, (eye_pk, caller.name)):
+            return
+    with suppress(IntegrityError), database.writing() as session:
+        session.add(OpeningRow(eye_pk=eye_pk, viewer=caller.name))
+
+
+def next_case(session: Session, caller: Caller) -> Case | None:
+    """The same until it is graded, so that no one can pass over the hard ones."""
+    queue = (
+        select(VisitRow)
+        .where(VisitRow.site == caller.site, VisitRow.state != State.EMPTY, _unseen_by(caller))
+        .order_by(VisitRow.lot)
+        .limit(1)
+    )
+    # Each grader starts at another place in the shuffle, so two seldom get the same visit.
+    start = zlib.crc32(caller.name.encode()) % LOTS
+    visit = session.scalar(queue.where(VisitRow.lot >= start)) or session.scalar(
+        queue.where(VisitRow.lot < start)
+    )
+    if visit is None:
+        return None
+    images = session.scalars(
+        select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).order_by(ImageRow.id)
+    )
+    diseases = session.get_one(BundleRow, visit.bundle_id).protocol.diseases
+    return Case(
+        visit.id,
+        visit.eye.laterality,
+        tuple(CaseImage(image.id, image.width, image.height) for image in images),
+        {name: Question(d.title, d.positive_means) for name, d in diseases.items()},
+    )
+
+
+def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade) -> None:
+    visit = session.scalar(select(VisitRow).filter_by(id=case_id, site=caller.site))
+    if visit is None:
+        raise Refusal("not_found", "This site has no such case.")
+    lock_visit(session, visit)
+    if visit.lot is None:
+        raise Refusal("already_graded", "This visit has just been graded. Go on to the next.")
+    if not session.scalar(select(VisitRow.id).filter_by(id=visit.id).where(_unseen_by(caller))):
+        raise Refusal(
+            "not_blind", "You have opened this eye or sent its images, so you cannot grade it."
+        )
+    report = visit_report(session, visit)
+    grade.check(report.scope.titles, image_ids(report))
+    [(camera, _)] = Counter(image.camera for image in report.images).most_common(1)
+    session.add(
+        BlindGradeRow(
+            site=visit.site,
+            visit_id=visit.id,
+            grade=grade,
+            machine={name: finding.label for name, finding in (report.consensus or {}).items()},
+            camera=camera,
+            grader=caller.name,
+        )
+    )
+    visit.lot = None
+    known = report.review is not None and report.review.positive
+    if grade.positive and not known and report.recommendation is not Recommendation.REFER:
+        visit.raise_doubt(GRADED_POSITIVE)
+        refresh_visit(session, visit)
+
+
+def void_grades(session: Session, visit: VisitRow, image_id: str) -> None:
+    """Void the grade that took in this image, and put the visit back in the queue."""
+    for row in session.scalars(select(BlindGradeRow).filter_by(visit_id=visit.id, voided_at=None)):
+        if image_id in row.grade.gradable:
+            row.voided_at, visit.lot = now(), draw_lot()
+
+
+def graded_eyes(session: Session, site: str) -> list[GradedEye]:
+    """Oldest visit first."""
+    rows = session.execute(
+        select(BlindGradeRow, EyeRow.eye_id, EyeRow.patient_id)
+        .join(VisitRow, VisitRow.id == BlindGradeRow.visit_id)
+        .join(EyeRow)
+        .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
+        .order_by(VisitRow.date)
+    )
+    return [
+        GradedEye(eye_id, patient_id, row.camera, row.grade.findings, row.machine)
+        for row, eye_id, patient_id in rows
+    ]
+
+
+def _unseen_by(caller: Caller) -> ColumnElement[bool]:
+    """A sender gets the machine's answer back, so sending an image opens the eye too."""
+    opened = exists().where(OpeningRow.eye_pk == VisitRow.eye_pk, OpeningRow.viewer == caller.name)
+    visit = aliased(VisitRow)
+    sent = exists().where(
+        visit.eye_pk == VisitRow.eye_pk,
+        ImageRow.visit_id == visit.id,
+        ImageRow.station == caller.name,
+    )
+    return ~opened & ~sent

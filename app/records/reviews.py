@@ -1,0 +1,46 @@
+"""Putting a clinician's review on record."""
+
+from sqlalchemy.orm import Session
+
+from app.records.clinical_tables import ReviewRow
+from app.records.filing import lock_visit, refresh_visit
+from app.records.reports import image_ids, visit_report
+from app.records.tables import VisitRow
+from app.screening.recommendation import Recommendation
+from app.screening.refusal import Refusal
+from app.screening.review import Grade
+
+
+def add_review(
+    session: Session,
+    visit: VisitRow,
+    reviewer: str,
+    grade: Grade,
+    recommendation: Recommendation,
+    note: str,
+    replaces: int,
+) -> None:
+    """`replaces` is the number of the review that the reviewer saw, or 0."""
+    lock_visit(session, visit)
+    report = visit_report(session, visit)
+    grade.check(report.scope.titles, image_ids(report))
+    latest = report.review.number if report.review else 0
+    if replaces != latest:
+        raise Refusal(
+            "review_conflict",
+            "The visit's latest review is not the one that you are replacing: a colleague may "
+            "just have reviewed it. Load it again, and read theirs first.",
+        )
+    session.add(
+        ReviewRow(
+            visit_id=visit.id,
+            number=latest + 1,
+            grade=grade,
+            laterality=report.laterality,
+            recommendation=recommendation,
+            note=note,
+            reviewer=reviewer,
+        )
+    )
+    visit.doubts = None
+    refresh_visit(session, visit)

@@ -1,0 +1,134 @@
+"""Visits in the order that a clinician should take them.
+
+Each state and priority is one stretch of an index. A page reads at most a page's worth from each,
+so its cost does not grow with the number of visits.
+"""
+
+import datetime as dt
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, select, tuple_
+from sqlalchemy.orm import Session
+
+from app.records.reports import visit_report
+from app.records.tables import EyeRow, VisitRow
+from app.screening.recommendation import PRIORITIES, Recommendation
+from app.screening.refusal import Refusal
+from app.screening.report import Report
+from app.screening.review import State
+
+MAX_MATCHES = 200
+"""A search looks at this many eyes."""
+
+
+class Show(StrEnum):
+    OPEN = "open"
+    REVIEWED = "reviewed"
+    ALL = "all"
+
+
+_STATES = {
+    Show.OPEN: (State.OPEN, State.RETAKE, State.RECALLED),
+    Show.REVIEWED: (State.REVIEWED, State.RECALLED),
+    Show.ALL: tuple(State),
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    site: str
+    today: dt.date
+    show: Show = Show.OPEN
+    recommendation: Recommendation | None = None
+    since: dt.date | None = None
+    until: dt.date | None = None
+    search: str | None = None
+    """The start of an eye's or a patient's id."""
+    after: str | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    visits: tuple[Report, ...]
+    next: str | None
+    """Give it as `after` for the next page. Null on the last."""
+    search_too_broad: bool
+    """More eyes match than were looked at."""
+
+
+def read_page(session: Session, selection: Selection, size: int) -> Page:
+    # A search leaves the site out, so that the database starts from the few eyes that match.
+    where: ColumnElement[bool] = VisitRow.site == selection.site
+    eyes = _matching_eyes(session, selection.site, selection.search) if selection.search else None
+    if eyes is not None:
+        where = VisitRow.eye_pk.in_(eyes[:MAX_MATCHES])
+    visits: list[VisitRow] = []
+    for priority, recommendation in PRIORITIES.items():
+        if len(visits) <= size and selection.recommendation in (None, recommendation):
+            visits += _of_priority(session, selection, where, priority, size + 1 - len(visits))
+    last = visits[size - 1] if len(visits) > size else None
+    return Page(
+        tuple(visit_report(session, visit) for visit in visits[:size]),
+        f"{last.priority}_{last.date}_{last.id}" if last else None,
+        len(eyes or ()) > MAX_MATCHES,
+    )
+
+
+def read_all(reading: Callable[[], Session], selection: Selection) -> Iterator[Page]:
+    """Each page in a session of its own, so that a slow download holds no snapshot open."""
+    while True:
+        with reading() as session:
+            page = read_page(session, selection, 200)
+        yield page
+        if page.next is None:
+            return
+        selection = replace(selection, after=page.next)
+
+
+def _of_priority(
+    session: Session, selection: Selection, where: ColumnElement[bool], priority: int, limit: int
+) -> list[VisitRow]:
+    """Open visits come oldest first, since they have waited longest. Others come newest first."""
+    oldest_first = selection.show is Show.OPEN
+    since, until = selection.since or dt.date.min, selection.until or dt.date.max
+    query = select(VisitRow).where(where, VisitRow.priority == priority).limit(limit)
+    if selection.after:
+        reached, day, visit_id = _parse_cursor(selection.after)
+        if priority < reached:
+            return []
+        if priority == reached:
+            place, cursor = tuple_(VisitRow.date, VisitRow.id), (day, visit_id)
+            query = query.where(place > cursor if oldest_first else place < cursor)
+            since, until = (max(since, day), until) if oldest_first else (since, min(until, day))
+    order = [column if oldest_first else column.desc() for column in (VisitRow.date, VisitRow.id)]
+    visits: list[VisitRow] = []
+    for state in _STATES[selection.show]:
+        photographers_day = selection.show is Show.OPEN and state is State.RETAKE
+        last = min(until, selection.today - dt.timedelta(1)) if photographers_day else until
+        stretch = query.where(VisitRow.state == state, VisitRow.date.between(since, last))
+        visits += session.scalars(stretch.order_by(*order))
+    visits.sort(key=lambda visit: (visit.date, visit.id), reverse=not oldest_first)
+    return visits[:limit]
+
+
+def _parse_cursor(text: str) -> tuple[int, dt.date, int]:
+    try:
+        priority, day, visit_id = text.split("_")
+        if len(visit_id) > 18:
+            raise ValueError
+        return int(priority), dt.date.fromisoformat(day), int(visit_id)
+    except ValueError:
+        raise Refusal("invalid_request", "after: give the `next` of a page.") from None
+
+
+def _matching_eyes(session: Session, site: str, text: str) -> list[int]:
+    """Shortest id first, so that an exact match is never among those left out."""
+    found: set[tuple[int, str, int]] = set()
+    for start in {text, text.upper(), text.lower(), text.capitalize()}:
+        for column in (EyeRow.eye_id, EyeRow.patient_id):
+            following = select(column, EyeRow.id).where(EyeRow.site == site, column >= start)
+            rows = session.execute(following.order_by(column).limit(MAX_MATCHES + 1))
+            found |= {(len(name), name, pk) for name, pk in rows if name and name.startswith(start)}
+    return list(dict.fromkeys(pk for *_, pk in sorted(found)))
