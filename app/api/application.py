@@ -16,6 +16,7 @@ from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
 from app.pipeline.submission import Priority
 from app.screening.scope import NOT_A_DEVICE
+from app.web import serve_pages
 
 
 def create_app(service: Service) -> FastAPI:
@@ -49,4 +50,5 @@ def create_app(service: Service) -> FastAPI:
     for door in (screen, stow, eyes, images, worklist, reviews, grading, audit, health):
         app.include_router(door.router)
     serve_docs(app)
+    serve_pages(app)
     return app

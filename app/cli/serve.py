@@ -14,7 +14,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
 ) -> None:
-    """Migrate the database and serve the API."""
+    """Migrate the database and serve the API and the pages."""
     import logging
     import signal
 
@@ -24,6 +24,7 @@ def serve(
     from app.dicom import dicom_doors
     from app.pipeline.service import Service
     from app.records.keys import create_first_admin_key
+    from app.records.sessions import create_admin_link
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     logging.getLogger("alembic").setLevel(logging.WARNING)
@@ -36,27 +37,36 @@ def serve(
         key_file = service.settings.data_dir / "admin.key"
         with service.database.writing() as session:
             first_start = create_first_admin_key(session, key_file)
+            # Anything but a terminal may be a log that others read.
+            code = create_admin_link(session) if sys.stderr.isatty() else None
         if first_start:
-            print(_welcome(key_file, host, port), file=sys.stderr, flush=True)
+            print(_welcome(key_file, _address(host, port)), file=sys.stderr, flush=True)
+        if code:
+            link = f"{_address(host, port)}/sign-in#{code}"
+            print(f"Sign in with this link. It works once:\n\n  {link}\n", file=sys.stderr)
         with dicom_doors(service):
             # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
             app = create_app(service)
             uvicorn.run(app, host=host, port=port, access_log=False, log_config=None, ws="none")
 
 
-def _welcome(key_file: Path, host: str, port: int) -> str:
+def _address(host: str, port: int) -> str:
+    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"http://{host}:{port}"
+
+
+def _welcome(key_file: Path, address: str) -> str:
     from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
 
-    host = "127.0.0.1" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
     key, image = shlex.quote(str(key_file.resolve())), shlex.quote(f"image=@{SAMPLE_IMAGE}")
     return f"""
 An admin key is in {key}, which only you can read.
 Screen the sample photograph with it:
 
   curl -H "Authorization: Bearer $(cat {key})" \\
-    -F eye_id={SAMPLE_EYE} -F {image} http://{host}:{port}/v1/screen
+    -F eye_id={SAMPLE_EYE} -F {image} {address}/v1/screen
 
-Then see http://{host}:{port}/docs, and give each station and clinician a key of their own:
+Then open {address}, and give each station and clinician a key of their own:
 
   retina-screen keys create NAME --role station
 """

@@ -1,0 +1,70 @@
+// Zoom and pan by Leaflet. At zoom 0, a pixel of the original is a pixel of the screen.
+
+const tool = (label, title, action) => {
+  const link = Object.assign(L.DomUtil.create("a"), { href: "#", textContent: label, title });
+  Object.assign(link, { role: "button", ariaLabel: title });
+  L.DomEvent.disableClickPropagation(link).on(link, "click", L.DomEvent.stop).on(link, "click", action);
+  return link;
+};
+
+function open(element) {
+  const { image, width, height, maps } = element.dataset;
+  const address = `/v1/images/${image}`;
+  const bounds = L.latLngBounds([0, 0], [Number(height), Number(width)]);
+  const view = L.map(element, {
+    crs: L.CRS.Simple,
+    attributionControl: false,
+    maxBounds: bounds.pad(0.3),
+    minZoom: -10,
+    maxZoom: 3,
+    zoomSnap: 0,
+    scrollWheelZoom: false,
+  });
+  const fit = () => view.invalidateSize().fitBounds(bounds, { animate: false });
+  fit();
+  new ResizeObserver(fit).observe(element);
+  const preview = L.imageOverlay(`${address}/rendition?size=preview`, bounds, {
+    alt: "Retinal image",
+  }).addTo(view);
+  preview.on("error", () => element.classList.add("broken"));
+
+  // The full size is fetched only once the preview has no more detail to give.
+  let full;
+  const sharpen = () => {
+    const { naturalWidth } = preview.getElement();
+    const shown = width * 2 ** view.getZoom() * devicePixelRatio;
+    if (full || !naturalWidth || naturalWidth >= Math.min(shown, width)) return;
+    full = L.imageOverlay(`${address}/rendition`, bounds, { zIndex: 2 }).addTo(view);
+    element.classList.add("loading");
+    full.on("load error", () => element.classList.remove("loading"));
+    full.on("error", () => element.classList.add("broken"));
+  };
+  preview.on("load", sharpen);
+  view.on("zoomend", sharpen);
+
+  // Until an image is clicked, the wheel scrolls the page.
+  element.addEventListener("focus", () => view.scrollWheelZoom.enable());
+  element.addEventListener("blur", () => view.scrollWheelZoom.disable());
+  const enlarge = () =>
+    document.fullscreenElement ? document.exitFullscreen() : element.requestFullscreen();
+  view.zoomControl.getContainer().append(
+    tool("1:1", "Full resolution", () => view.setZoom(0)),
+    tool("Fit", "Show the whole image", fit),
+    ...(document.fullscreenEnabled ? [tool("⤢", "Full screen", enlarge)] : []),
+  );
+
+  let layer;
+  return (name) => {
+    layer?.remove();
+    if (!JSON.parse(maps).includes(name)) return;
+    const source = `${address}/maps/${encodeURIComponent(name)}?size=preview`;
+    layer = L.imageOverlay(source, bounds, { zIndex: 3, className: "heatmap" }).addTo(view);
+  };
+}
+
+const viewers = [...document.querySelectorAll(".viewer")].map(open);
+
+/** Lay this map over each image that has it, in place of any other. */
+export function showMap(name) {
+  for (const show of viewers) show(name);
+}
