@@ -15,8 +15,9 @@ from training.data.public import EDEMA, GLAUCOMA, RETINOPATHY, PublicImage, read
 from training.detector.disc_lessons import DiscLessons
 from training.detector.pole_lessons import PoleLessons
 from training.detector.shipped import train_detector
-from training.detector.small import DiscDetector, PoleDetector, SmallConvNeXt
+from training.detector.small import DiscDetector, PoleDetector, SmallConvNeXt, with_matrices
 from training.export.bundle import write_bundle
+from training.export.int8 import quantise_convolutions, quantise_matrices
 from training.export.onnx_file import export
 from training.gate.shipped import train_gate
 from training.recipes.schema import Section, ShippedRecipe, SmallDetector
@@ -32,6 +33,8 @@ class Part:
     network: Callable[[str, bool, list[str]], SmallConvNeXt]
     lessons: type[PoleLessons | DiscLessons]
     diseases: dict[str, Disease]
+    quantised: bool = False
+    """Worth its small error only in a network that takes long."""
 
 
 PARTS = {
@@ -47,6 +50,7 @@ PARTS = {
             ),
             RETINOPATHY: Disease("Diabetic retinopathy", _POLE, "retinopathy of any grade", _RULE),
         },
+        quantised=True,
     ),
     "disc": Part(
         DiscDetector,
@@ -58,27 +62,30 @@ PARTS = {
 
 def build_shipped(recipe: ShippedRecipe, data: Path, out: Path, work: Path) -> Bundle:
     images = read_public_sets(data)
-    gate, gate_file = build_gate(recipe, images, work)
+    gate, gate_files = build_gate(recipe, images, work)
     built = [build_detector(name, getattr(recipe, name), images, work) for name in PARTS]
-    files = [gate_file, *(file for _, files in built for file in files)]
+    files = [*gate_files, *(file for _, files in built for file in files)]
     return write_bundle(out, gate, [spec for spec, _ in built], files)
 
 
 def build_gate(
     recipe: ShippedRecipe, images: list[PublicImage], work: Path
-) -> tuple[GateSpec, Path]:
+) -> tuple[GateSpec, list[Path]]:
     gate = recipe.gate
     folder = run_folder(work, "gate", gate)
-    file = folder / "gate.onnx"
-    export(train_gate(images, gate, folder), _samples(images, gate.close_up), file)
+    file, int8 = folder / "gate.onnx", folder / "gate.int8.onnx"
+    network, spoiled = train_gate(images, gate, folder)
+    export(network, _samples(images, gate.close_up), file)
+    quantise_convolutions(file, spoiled, int8)
     spec = GateSpec(
         file=file.name,
+        int8_file=int8.name,
         view=gate.view,
         close_up=gate.close_up,
         threshold=gate.threshold,
         recipe=gate.model_dump(mode="json"),
     )
-    return spec, file
+    return spec, [file, int8]
 
 
 def build_detector(
@@ -89,17 +96,21 @@ def build_detector(
     network = part.network(recipe.backbone, recipe.pretrained, list(part.diseases))
     train_detector(network, part.lessons, images, recipe, folder)
     file, weights = folder / f"{name}.onnx", folder / f"{name}.safetensors"
-    export(network, _samples(images, recipe.view), file)
+    export(with_matrices(network), _samples(images, recipe.view), file)
     save_file(
         {key: value.half().contiguous() for key, value in network.state_dict().items()}, weights
     )
+    int8 = folder / f"{name}.int8.onnx" if part.quantised else None
+    if int8:
+        quantise_matrices(file, int8)
     spec = DetectorSpec(
         file=file.name,
+        int8_file=int8.name if int8 else None,
         view=recipe.view,
         diseases=part.diseases,
         recipe=recipe.model_dump(mode="json"),
     )
-    return spec, [file, weights]
+    return spec, [file, weights, *filter(None, [int8])]
 
 
 def run_folder(work: Path, name: str, recipe: Section) -> Path:

@@ -4,10 +4,12 @@ They differ from the paper in using a small ConvNeXt up to its third stage, in s
 registered on the disc and fovea, and in normalising away each camera's colour and contrast.
 """
 
+import copy
 from collections.abc import Sequence
 
 import timm
 import torch
+from timm.models.convnext import ConvNeXtBlock
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -77,6 +79,20 @@ class DiscDetector(SmallConvNeXt):
         places = self.places(torch.cat([standard, detail], 1) * window)
         maps = self.evidence(places).float()
         return self.reading(places.mean((1, 2)), maps.mean((1, 2)), maps, None)
+
+
+def with_matrices(network: SmallConvNeXt) -> SmallConvNeXt:
+    """A copy whose 1×1 convolutions are matrix products, which ONNX Runtime can run in int8."""
+    network = copy.deepcopy(network)
+    for block in network.modules():
+        if isinstance(block, ConvNeXtBlock) and block.use_conv_mlp:
+            width = block.conv_dw.out_channels
+            same = ConvNeXtBlock(width, conv_mlp=False)
+            same.load_state_dict(
+                {k: v.reshape(same.get_parameter(k).shape) for k, v in block.state_dict().items()}
+            )
+            block.norm, block.mlp, block.use_conv_mlp = same.norm, same.mlp, False
+    return network
 
 
 def _red_and_green(image: Tensor) -> tuple[Tensor, Tensor]:

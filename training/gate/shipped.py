@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from app.imaging.views import Pixels
 from training.data.public import PublicImage
 from training.gate.lessons import GateLessons
 from training.gate.network import GateNetwork, cell_centres, locate
@@ -61,7 +63,10 @@ def _landmark_losses(logits: Tensor, marks: Tensor) -> dict[str, Tensor]:
     }
 
 
-def train_gate(images: list[PublicImage], recipe: SmallGate, folder: Path) -> GateNetwork:
+def train_gate(
+    images: list[PublicImage], recipe: SmallGate, folder: Path
+) -> tuple[GateNetwork, list[Pixels]]:
+    """The network, and a draw of what it learnt from, to set its int8 ranges by."""
     torch.manual_seed(recipe.seed)
     network = GateNetwork(recipe.backbone, recipe.pretrained)
     network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -72,4 +77,6 @@ def train_gate(images: list[PublicImage], recipe: SmallGate, folder: Path) -> Ga
     ]
     lessons = GateLessons([image for image in images if image.split == "train"], recipe)
     fit(GateObjective(network), groups, lessons, recipe, folder)
-    return network
+    rng = np.random.default_rng(recipe.seed)
+    drawn = [index for batch in lessons.batches(rng)[:8] for index in batch]
+    return network, [lessons.example(index, rng)["image"] for index in drawn]

@@ -1,0 +1,1 @@
+"""The measurements behind the shipped bundle's model card."""
