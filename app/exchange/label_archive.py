@@ -49,7 +49,7 @@ def _table(images: Sequence[LabelledImage], diseases: Sequence[str], *, blind: b
     write_row(text, ["image", "patient", "eye", "date", "quality", *diseases, "blind", "grader"])
     for image in images:
         quality = "good" if image.grade.gradable[image.image_id] else "poor"
-        cells = [_path(image), _patient(image), image.eye.eye_id, image.date, quality]
+        cells = [_path(image), image.eye.patient_id, image.eye.eye_id, image.date, quality]
         cells += map(image.grade.findings.get, diseases)
         write_row(text, [*cells, "yes" if blind else "no", image.grader])
     return text.getvalue().encode("utf-8-sig")

@@ -8,7 +8,7 @@ from sqlalchemy import Index, Text, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.records.columns import Serial, words
-from app.records.tables import Base, now
+from app.records.tables import Base, VisitRow, now
 
 
 class Action(StrEnum):
@@ -49,6 +49,15 @@ class AuditEntry:
     image_id: str | None
     status: int | None
     """Of an HTTP request."""
+
+
+def note_changed(
+    session: Session, who: str, visit: VisitRow, what: str, image_id: str | None = None
+) -> None:
+    """In the change's own transaction, so that no report changes without an entry for its eye."""
+    row = AuditRow(site=visit.site, who=who, action=Action.CHANGED, image_id=image_id)
+    row.eye_id, row.what = visit.eye.eye_id, f"{what} the visit of {visit.date}"
+    session.add(row)
 
 
 def read_audit(

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from sqlalchemy.orm import Session
 
+from app.records.audit import note_changed
 from app.records.clinical_tables import CorrectionRow
 from app.records.filing import add_results, claim_eye, lock_visit, open_visit, refresh_visit
-from app.records.grading import void_grades
+from app.records.grading import carry_openings, void_grades
 from app.records.reports import visit_report
 from app.records.tables import ImageRow, VisitRow, now
 from app.screening.assessment import Assessment
@@ -24,6 +25,7 @@ def withdraw_image(session: Session, image: ImageRow, corrector: str, reason: st
         return
     image.withdrawn_at = now()
     _note(session, image, visit, corrector, reason)
+    note_changed(session, corrector, visit, "an image withdrawn from", image.id)
     refresh_visit(session, visit)
 
 
@@ -50,7 +52,10 @@ def move_image(
     session.flush()
     add_results(session, destination, outcomes)
     _note(session, image, source, corrector, reason)
+    note_changed(session, corrector, destination, "an image moved into", image.id)
     if destination is not source:
+        note_changed(session, corrector, source, "an image moved out of", image.id)
+        carry_openings(session, source.eye, eye)
         if concern:
             destination.raise_doubt(REFERRAL_MOVED)
         refresh_visit(session, source)

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, aliased
 
+from app.records.audit import note_changed
 from app.records.clinical_tables import BlindGradeRow, OpeningRow
 from app.records.database import Database
 from app.records.filing import lock_visit, refresh_visit
@@ -52,6 +53,12 @@ def note_opening(database: Database, caller: Caller, eye_pk: int) -> None:
             return
     with suppress(IntegrityError), database.writing() as session:
         session.add(OpeningRow(eye_pk=eye_pk, viewer=caller.name))
+
+
+def carry_openings(session: Session, source: EyeRow, destination: EyeRow) -> None:
+    """Whoever saw the answer for an image is not blind to it under another eye."""
+    for viewer in session.scalars(select(OpeningRow.viewer).filter_by(eye_pk=source.id)).all():
+        session.merge(OpeningRow(eye_pk=destination.id, viewer=viewer))
 
 
 def next_case(session: Session, caller: Caller) -> Case | None:
@@ -105,6 +112,7 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
             grader=caller.name,
         )
     )
+    note_changed(session, caller.name, visit, "a blind grade of")
     visit.lot = None
     known = report.review is not None and report.review.positive
     if grade.positive and not known and report.recommendation is not Recommendation.REFER:

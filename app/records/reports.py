@@ -1,7 +1,7 @@
 """Reports, read back from stored results."""
 
-from collections.abc import Collection
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import date
 
 from sqlalchemy import select
@@ -16,30 +16,60 @@ from app.screening.review import Review, State
 
 
 def visit_report(session: Session, visit: VisitRow) -> Report:
-    """The report on this visit alone, with no word of any other."""
-    rows = session.execute(
-        select(ImageRow.id, ImageRow.file, ResultRow.assessment, ResultRow.refusal)
-        .join(ResultRow)
-        .where(ImageRow.visit_id == visit.id, ImageRow.withdrawn_at.is_(None))
-        .where(ResultRow.bundle_id == visit.bundle_id)
-    ).all()
-    results = [
-        ImageResult(row.id, row.file, row.assessment or Refusal(**asdict(row.refusal)))
-        for row in rows
-    ]
-    protocol = session.get_one(BundleRow, visit.bundle_id).protocol
-    review = next(iter(reviews_of(session, visit, [row.id for row in rows])), None)
-    eye, doubts = visit.eye.identity, visit.doubts or ()
-    return report_visit(
-        Visit(visit.site, eye, visit.date, visit.revision, protocol, results, review, doubts)
-    )
+    """The report on one visit, with nothing of the others."""
+    return visit_reports(session, [visit])[0]
+
+
+def visit_reports(session: Session, visits: Sequence[VisitRow]) -> list[Report]:
+    """In three queries, however many visits there are."""
+    ids = [visit.id for visit in visits]
+    results, reviews = _results(session, ids), _review_rows(session, ids)
+    bundles = select(BundleRow).where(BundleRow.id.in_({visit.bundle_id for visit in visits}))
+    protocols = {bundle.id: bundle.protocol for bundle in session.scalars(bundles)}
+
+    def report(visit: VisitRow) -> Report:
+        images, protocol = results[visit.id], protocols[visit.bundle_id]
+        latest = _reviews(reviews[visit.id][:1], visit, [image.image_id for image in images])
+        review, eye, doubts = next(iter(latest), None), visit.eye.identity, visit.doubts or ()
+        return report_visit(
+            Visit(visit.site, eye, visit.date, visit.revision, protocol, images, review, doubts)
+        )
+
+    return list(map(report, visits))
 
 
 def reviews_of(session: Session, visit: VisitRow, images: Collection[str]) -> list[Review]:
     """Newest first. `images` are the ids of those that the visit has now."""
-    rows = session.scalars(
-        select(ReviewRow).filter_by(visit_id=visit.id).order_by(ReviewRow.number.desc())
-    ).all()
+    return _reviews(_review_rows(session, [visit.id])[visit.id], visit, images)
+
+
+def _results(session: Session, visit_ids: list[int]) -> dict[int, list[ImageResult]]:
+    rows = session.execute(
+        select(VisitRow.id, ImageRow.id, ImageRow.file, ResultRow.assessment, ResultRow.refusal)
+        .join_from(ImageRow, VisitRow)
+        .join_from(ImageRow, ResultRow)
+        .where(VisitRow.id.in_(visit_ids), ImageRow.withdrawn_at.is_(None))
+        .where(ResultRow.bundle_id == VisitRow.bundle_id)
+    )
+    results = defaultdict(list)
+    for visit_id, image_id, file, assessment, refusal in rows:
+        outcome = Refusal(refusal.code, refusal.message) if refusal else assessment
+        assert outcome is not None
+        results[visit_id].append(ImageResult(image_id, file, outcome))
+    return results
+
+
+def _review_rows(session: Session, visit_ids: list[int]) -> dict[int, list[ReviewRow]]:
+    query = select(ReviewRow).where(ReviewRow.visit_id.in_(visit_ids))
+    rows = defaultdict(list)
+    for row in session.scalars(query.order_by(ReviewRow.number.desc())):
+        rows[row.visit_id].append(row)
+    return rows
+
+
+def _reviews(
+    rows: Sequence[ReviewRow], visit: VisitRow, images: Collection[str | None]
+) -> list[Review]:
     return [
         Review(
             findings=row.grade.findings,
@@ -64,7 +94,8 @@ def report_with_history(session: Session, visit: VisitRow) -> Report:
         .where(VisitRow.state != State.EMPTY)
         .order_by(VisitRow.date.desc())
     ).all()
-    return with_history(visit_report(session, visit), [visit_report(session, v) for v in earlier])
+    report, *history = visit_reports(session, [visit, *earlier])
+    return with_history(report, history)
 
 
 def find_visit(session: Session, site: str, eye_id: str, day: date | None) -> VisitRow | None:

@@ -2,6 +2,7 @@
 
 from sqlalchemy.orm import Session
 
+from app.records.audit import note_changed
 from app.records.clinical_tables import ReviewRow
 from app.records.filing import lock_visit, refresh_visit
 from app.records.reports import image_ids, visit_report
@@ -42,5 +43,6 @@ def add_review(
             reviewer=reviewer,
         )
     )
+    note_changed(session, reviewer, visit, f"review {latest + 1} of")
     visit.doubts = None
     refresh_visit(session, visit)

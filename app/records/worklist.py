@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, select, tuple_
+from sqlalchemy import ColumnElement, or_, select, tuple_
 from sqlalchemy.orm import Session
 
-from app.records.reports import visit_report
+from app.records.reports import visit_reports
 from app.records.tables import EyeRow, VisitRow
 from app.screening.recommendation import PRIORITIES, Recommendation
 from app.screening.refusal import Refusal
@@ -70,7 +70,7 @@ def read_page(session: Session, selection: Selection, size: int) -> Page:
             visits += _of_priority(session, selection, where, priority, size + 1 - len(visits))
     last = visits[size - 1] if len(visits) > size else None
     return Page(
-        tuple(visit_report(session, visit) for visit in visits[:size]),
+        tuple(visit_reports(session, visits[:size])),
         f"{last.priority}_{last.date}_{last.id}" if last else None,
         len(eyes or ()) > MAX_MATCHES,
     )
@@ -103,12 +103,14 @@ def _of_priority(
             query = query.where(place > cursor if oldest_first else place < cursor)
             since, until = (max(since, day), until) if oldest_first else (since, min(until, day))
     order = [column if oldest_first else column.desc() for column in (VisitRow.date, VisitRow.id)]
-    visits: list[VisitRow] = []
+    stretches = []
     for state in _STATES[selection.show]:
         photographers_day = selection.show is Show.OPEN and state is State.RETAKE
         last = min(until, selection.today - dt.timedelta(1)) if photographers_day else until
-        stretch = query.where(VisitRow.state == state, VisitRow.date.between(since, last))
-        visits += session.scalars(stretch.order_by(*order))
+        stretches.append((VisitRow.state == state) & VisitRow.date.between(since, last))
+    visits: list[VisitRow] = []
+    for stretch in [or_(*stretches)] if selection.search else stretches:
+        visits += session.scalars(query.where(stretch).order_by(*order))
     visits.sort(key=lambda visit: (visit.date, visit.id), reverse=not oldest_first)
     return visits[:limit]
 

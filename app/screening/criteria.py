@@ -8,6 +8,8 @@ MIN_EYES = 30
 MIN_SENSITIVITY = 0.85
 MIN_SENSITIVITY_BOUND = 0.75
 MIN_HEALTHY_NOT_REFERRED = 0.825
+TEST_SHARE = 2 / 3
+"""Of a site's graded patients. The others set its thresholds."""
 
 _Z_95 = 1.959964
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.screening.assessment import Camera
-from app.screening.criteria import MIN_EYES
+from app.screening.criteria import MIN_EYES, TEST_SHARE
 from app.screening.findings import Label
 from app.screening.validation import Tally
+
+EYES_TO_GRADE = round(MIN_EYES / TEST_SHARE)
+"""Of each kind, for rule 8's number to be left once calibration has taken its share."""
 
 
 @dataclass(frozen=True)
@@ -16,13 +19,14 @@ class GradedEye:
     camera: Camera | None
     grader: dict[str, Label | None]
     machine: dict[str, Label]
+    """Empty if the gate turned back every image."""
 
 
 @dataclass(frozen=True)
 class Count:
     eyes: int
     needed: int
-    """How many more."""
+    """At least this many more."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class Progress:
 
     camera: Camera | None
     eyes: int
+    turned_back: int
+    """These had no image for the models to judge, and are in no count below."""
+    without_patient: int
+    """Validation has to know each eye's patient."""
     positive: dict[str, Count]
     healthy: Count
     agreement: dict[str, Tally]
@@ -47,18 +55,22 @@ def progress(graded: Sequence[GradedEye], diseases: Sequence[str]) -> list[Progr
     ]
 
 
-def _on_camera(camera: Camera | None, eyes: list[GradedEye], diseases: Sequence[str]) -> Progress:
+def _on_camera(camera: Camera | None, graded: list[GradedEye], diseases: Sequence[str]) -> Progress:
+    eyes = [eye for eye in graded if eye.machine]
     positive = {
         name: _count(sum(eye.grader.get(name) not in (None, Label.ABSENT) for eye in eyes))
         for name in diseases
     }
     healthy = sum(all(eye.grader.get(name) is Label.ABSENT for name in diseases) for eye in eyes)
     agreement = {name: _agreement(eyes, name) for name in diseases}
-    return Progress(camera, len(eyes), positive, _count(healthy), agreement)
+    turned_back, nameless = len(graded) - len(eyes), sum(not eye.patient_id for eye in graded)
+    return Progress(
+        camera, len(graded), turned_back, nameless, positive, _count(healthy), agreement
+    )
 
 
 def _count(eyes: int) -> Count:
-    return Count(eyes, max(0, MIN_EYES - eyes))
+    return Count(eyes, max(0, EYES_TO_GRADE - eyes))
 
 
 def _agreement(eyes: list[GradedEye], disease: str) -> Tally:

@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from app.api.cookies import csrf_token
 from app.api.problems import problem
 from app.exchange import wording
+from app.screening.criteria import MIN_EYES
 from app.screening.refusal import Refusal
 from app.screening.review import MAX_NOTE_LENGTH
 from app.screening.scope import NOT_A_DEVICE
@@ -40,7 +41,11 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals.update(
-    wording=wording, eye_url=_eye_url, NOT_A_DEVICE=NOT_A_DEVICE, MAX_NOTE_LENGTH=MAX_NOTE_LENGTH
+    MIN_EYES=MIN_EYES,
+    wording=wording,
+    eye_url=_eye_url,
+    NOT_A_DEVICE=NOT_A_DEVICE,
+    MAX_NOTE_LENGTH=MAX_NOTE_LENGTH,
 )
 _templates.filters["day"] = lambda day: f"{day.day} {day:%b %Y}"
 

@@ -2,6 +2,7 @@ import pytest
 
 from app.records.keys import revoke_key
 from app.screening.roles import Role
+from tests.clinician import grade_of
 from tests.pictures import photograph
 
 ROLES = {
@@ -60,6 +61,29 @@ def test_a_key_sees_only_its_own_site(clinic):
         assert clinic.get(path, role="admin", site="south").status_code == 404
     [other] = clinic.screen(photograph(), eye_id="17", laterality="R", site="south")["images"]
     assert other["image_id"] != image["image_id"] and not other["duplicate"]
+
+
+def test_no_route_reaches_another_sites_eye_image_or_case(clinic):
+    receipt = clinic.screen(photograph(), eye_id="17", site="north", station="admin")
+    [image], [eye] = receipt["images"], receipt["eyes"]
+    names = {"eye_id": "17", "image_id": image["image_id"], "name": "glaucoma", "case_id": 1}
+    grade = grade_of([image])
+    bodies = {
+        "{case_id}": grade,
+        "reviews": grade | {"date": eye["visit"]["date"], "recommendation": "refer"},
+        "move": {"eye_id": "18"},
+    }
+
+    def status(method, path, site):
+        body = bodies.get(path.rpartition("/")[2], {}) if method == "post" else None
+        headers = clinic.headers("admin", site)
+        answer = clinic.client.request(method, path.format(**names), json=body, headers=headers)
+        return answer.status_code
+
+    for method, path in ROLES:
+        if path.startswith("/v1/") and any(f"{{{name}}}" in path for name in names):
+            assert status(method, path, "south") == 404, path
+            assert status(method, path, "north") in (200, 409), path
 
 
 def test_no_key_is_stored(clinic):

@@ -1,5 +1,6 @@
 from sqlalchemy import text
 
+from tests.clinician import Clinician, first_image
 from tests.dicoms import optos
 from tests.pacs import stow
 from tests.pictures import photograph
@@ -27,6 +28,41 @@ def test_an_eyes_history_says_who_did_what(clinic):
     ]
     assert entries(clinic, who="room-2")[-1] == ("room-2", "sent", "POST /v1/screen")
     assert entries(clinic, site="south") == []
+
+
+def test_each_change_by_a_clinician_is_in_the_history_of_each_eye_that_it_touches(clinic):
+    image = first_image(clinic.screen(photograph(), eye_id="a", captured_at="2025-01-02"))
+    doctor = Clinician(clinic, name="Dr Ito")
+    doctor.grade(doctor.next_case())
+    doctor.review("a", "refer", note="private")
+    doctor.post(f"{image}/move", {"eye_id": "b"})
+    doctor.post(f"{image}/withdraw", {})
+
+    def changes(eye_id):
+        return [what for *_, what in entries(clinic, who="Dr Ito", action="changed", eye_id=eye_id)]
+
+    assert changes("a") == [
+        "a blind grade of the visit of 2025-01-02",
+        "review 1 of the visit of 2025-01-02",
+        "POST /v1/eyes/a/reviews",
+        "an image moved out of the visit of 2025-01-02",
+    ]
+    assert changes("b") == [
+        "an image moved into the visit of 2025-01-02",
+        f"POST {image}/move",
+        "an image withdrawn from the visit of 2025-01-02",
+        f"POST {image}/withdraw",
+    ]
+
+
+def test_a_page_is_read_and_a_file_is_exported(clinic):
+    clinic.screen(photograph(), eye_id="e")
+    clinic.client.post("/sign-in", json={"key": clinic.key("clinician")})
+    for path in ("/eyes/e", "/v1/eyes/e/report.fhir", "/v1/worklist.csv", "/v1/labels.zip"):
+        clinic.client.get(path)
+    actions = [action for _, action, _ in entries(clinic, who="clinician")]
+    assert actions == ["changed", "read", "exported", "exported", "exported"]
+    assert ("clinician", "read", "GET /eyes/e") in entries(clinic, eye_id="e")
 
 
 def test_the_log_is_paged(clinic):

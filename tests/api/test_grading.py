@@ -43,6 +43,26 @@ def test_whoever_has_seen_the_answer_cannot_grade(clinic, path):
     assert Clinician(clinic, name="colleague").grade(case).status_code == 204
 
 
+def test_an_image_that_was_seen_is_not_blind_under_another_eye(clinic):
+    image = first_image(clinic.screen(photograph(), eye_id="e"))
+    clinic.report("e")
+    Clinician(clinic, name="colleague").post(f"{image}/move", {"eye_id": "other"})
+    assert Clinician(clinic).next_case() is None
+    assert Clinician(clinic, name="third").next_case()
+
+
+def test_eyes_that_cannot_serve_as_evidence_are_told_apart(clinic):
+    clinic.screen(photograph(poor=True), patient_id="P", laterality="L")
+    clinic.screen(photograph(1), eye_id="nameless")
+    doctor = Clinician(clinic)
+    while case := doctor.next_case():
+        doctor.grade(case)
+    [progress] = doctor.get("/v1/grading").json()["progress"]
+    assert (progress["eyes"], progress["turned_back"], progress["without_patient"]) == (2, 1, 1)
+    assert progress["healthy"] == {"eyes": 1, "needed": 44}
+    assert {row["patient"] for row in tables(doctor)[1]} == {"P", ""}
+
+
 def test_a_sender_cannot_grade(clinic):
     clinic.screen(photograph(), eye_id="e", station="Dr Both")
     assert Clinician(clinic, name="Dr Both").next_case() is None

@@ -7,6 +7,7 @@ from sqlalchemy import update
 from app.dicom.outbox import Outbox, Unreachable
 from app.records.outbox import OutboxRow
 from app.records.tables import now
+from tests.clinician import Clinician, first_image
 from tests.dicoms import STUDY, optos
 from tests.pacs import Archive
 from tests.paper import printed
@@ -71,6 +72,49 @@ def test_a_new_image_sends_a_numbered_replacement_and_a_repeat_sends_nothing(cli
     assert second.InstanceNumber == 2 and "It replaces document 1." in text(second)
     [series] = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence
     assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first.SOPInstanceUID
+
+
+def test_a_review_sends_a_replacement(clinic, archive):
+    clinic.screen(optos(picture(glaucoma=1)))
+    send(clinic, archive)
+    Clinician(clinic).review("P17-L", "no_referral", note="Large disc")
+    [document] = send(clinic, archive)
+    for words in ("It replaces document 1.", "No referral Final.", "Large disc"):
+        assert words in text(document)
+
+
+@pytest.mark.parametrize(
+    ("action", "body", "titles"),
+    [
+        ("withdraw", {}, ["left eye 2026-03-25 #2, WITHDRAWN"]),
+        ("move", {"patient_id": "P18", "laterality": "L"}, ["left eye 2026-03-25 #2, WITHDRAWN"]),
+        (
+            "move",
+            {"patient_id": "P17", "laterality": "R"},
+            ["left eye 2026-03-25 #2, WITHDRAWN", "right eye 2026-03-25 #1"],
+        ),
+    ],
+    ids=["withdrawn", "to another patient", "to the fellow eye"],
+)
+def test_a_visits_last_image_takes_its_report_away(clinic, archive, action, body, titles):
+    image = first_image(clinic.screen(optos(picture(glaucoma=1))))
+    send(clinic, archive)
+    Clinician(clinic).post(f"{image}/{action}", body)
+    documents = sorted(send(clinic, archive), key=lambda document: document.DocumentTitle)
+    assert [d.DocumentTitle.removeprefix("Retina Screen ") for d in documents] == titles
+    assert "It withdraws document 1." in text(documents[0]) and "Refer" not in text(documents[0])
+
+
+def test_both_studies_follow_an_image_from_one_patient_to_another(clinic, archive):
+    image = first_image(clinic.screen(optos(picture(glaucoma=1)), optos(picture(1))))
+    clinic.screen(optos(picture(2, glaucoma=0.3), PatientID="P18", StudyInstanceUID="2.25.18"))
+    send(clinic, archive)
+    Clinician(clinic).post(f"{image}/move", {"eye_id": "P18-L"})
+    told = {
+        (d.PatientID, d.StudyInstanceUID, d.InstanceNumber, "Glaucoma: present" in text(d))
+        for d in send(clinic, archive)
+    }
+    assert told == {("P17", STUDY, 2, False), ("P18", "2.25.18", 2, True)}
 
 
 def test_every_study_that_holds_a_picture_gets_the_report(clinic, archive):

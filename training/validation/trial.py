@@ -6,7 +6,7 @@ from datetime import date
 
 from app.exchange.coding import Split
 from app.screening.assessment import Camera
-from app.screening.criteria import shortfalls
+from app.screening.criteria import TEST_SHARE, shortfalls
 from app.screening.findings import Label
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, Verdict, judge
@@ -16,7 +16,7 @@ from training.evaluation.metrics import Answer
 from training.validation.eyes import Eye
 from training.validation.thresholds import Probabilities, choose_rules
 
-SHARES = {Split.TEST: 2 / 3, Split.VALIDATION: 1 / 3}
+SHARES = {Split.TEST: TEST_SHARE, Split.VALIDATION: 1 - TEST_SHARE}
 
 
 @dataclass(frozen=True)
