@@ -1,5 +1,6 @@
 """A bundle's networks, ready to look at pictures."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,13 @@ GPU_BATCH_SIZE = 8
 class Networks:
     """Safe to share between threads."""
 
-    def __init__(self, bundle: Bundle, threads: int, device: Device = "auto") -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        threads: int,
+        device: Device = "auto",
+        crowded: Callable[[], bool] | None = None,
+    ) -> None:
         self.bundle = bundle
         self.provider = choose_provider(device, onnxruntime.get_available_providers())
         self.batch_size = 1 if self.provider == CPU else GPU_BATCH_SIZE
@@ -32,6 +39,7 @@ class Networks:
                 threads,
                 self.provider,
                 self.batch_size,
+                crowded,
             )
             for spec in bundle.manifest.networks
         }

@@ -1,5 +1,7 @@
 """ONNX Runtime sessions, with their threads set on purpose."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,31 +11,34 @@ from numpy.typing import NDArray
 
 from app.imaging.views import Pixels
 from app.inference.batching import Batcher
+from app.inference.bundle import BundleError
 from app.inference.device import CPU, require_provider, unusable
 
 Outputs: TypeAlias = dict[str, NDArray[np.float32]]
 """A network's answers for one image, by name."""
+_GROW_AS_ASKED = 1
 
 
 class Session:
-    def __init__(self, path: Path, threads: int, provider: str = CPU, batch_size: int = 1) -> None:
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
-        # Several sessions take turns; a spinning idle one would starve the one at work.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if provider != CPU:
-            # Finds CUDA and cuDNN where NVIDIA's Python packages put them.
-            onnxruntime.preload_dlls()
-        try:
-            self._session = onnxruntime.InferenceSession(
-                path, options, [provider], enable_fallback=False
-            )
-        except RuntimeError as error:
-            if provider == CPU:
-                raise
-            raise unusable(provider, error) from error
-        require_provider(provider, self._session.get_providers())
-        self._names = [output.name for output in self._session.get_outputs()]
+    """Runs an image on all of `threads`, or on its caller's thread alone while `crowded()`.
+
+    Splitting a network between cores shortens one image's wait, and wastes some of each core.
+    ONNX Runtime fixes the threads when it loads a graph, so the graph is loaded once for each way.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        threads: int,
+        provider: str = CPU,
+        batch_size: int = 1,
+        crowded: Callable[[], bool] | None = None,
+    ) -> None:
+        self._wide = self._narrow = _load(path, threads, provider)
+        if crowded and threads > 1 and provider == CPU:
+            self._narrow = _load(path, 1, provider)
+        self._crowded = crowded or (lambda: False)
+        self._names = [output.name for output in self._wide.get_outputs()]
         self._batcher = Batcher(self._run_batch, batch_size) if batch_size > 1 else None
 
     def run(self, pixels: Pixels) -> Outputs:
@@ -45,8 +50,40 @@ class Session:
     def _run_batch(self, images: list[Pixels]) -> list[Outputs]:
         # Memory grows with each new shape, so batches are padded to a power of two.
         padding = (1 << (len(images) - 1).bit_length()) - len(images)
-        answers = self._session.run(None, {"image": np.stack(images + images[:1] * padding)})
+        session = self._narrow if self._crowded() else self._wide
+        answers = session.run(None, {"image": np.stack(images + images[:1] * padding)})
         return [
             {name: answer[index] for name, answer in zip(self._names, answers, strict=True)}
             for index in range(len(images))
         ]
+
+
+def _load(path: Path, threads: int, provider: str) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Several sessions take turns; a spinning idle one would starve the one at work.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    _share_one_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    if provider != CPU:
+        # Finds CUDA and cuDNN where NVIDIA's Python packages put them.
+        onnxruntime.preload_dlls()
+    try:
+        session = onnxruntime.InferenceSession(path, options, [provider], enable_fallback=False)
+    # ONNX Runtime's errors have no common base.
+    except Exception as error:
+        if provider == CPU:
+            raise BundleError(f"ONNX Runtime cannot load {path}: {error}") from error
+        raise unusable(provider, error) from error
+    require_provider(provider, session.get_providers())
+    return session
+
+
+@cache
+def _share_one_arena() -> None:
+    """Else each session keeps the memory of its own busiest moment."""
+    kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory),
+        onnxruntime.OrtArenaCfg({"arena_extend_strategy": _GROW_AS_ASKED}),
+    )

@@ -14,7 +14,7 @@ from app.imaging.decode import FileFacts, declared_pixels, read
 from app.imaging.picture import Picture
 from app.inference.bundle import SHIPPED, Bundle
 from app.inference.networks import Networks
-from app.pipeline.cpu import cpu_quota
+from app.pipeline.cpu import usable_cores
 from app.pipeline.failures import anonymous_traceback
 from app.pipeline.metrics import Metrics
 from app.pipeline.queue import WorkQueue
@@ -39,9 +39,10 @@ class Examined:
 class Examiner:
     def __init__(self, settings: Settings) -> None:
         bundle = Bundle.open(settings.models or SHIPPED)
-        manifest, threads = bundle.manifest, settings.threads or cpu_quota()
+        manifest, threads = bundle.manifest, settings.threads or usable_cores()
         self.settings = settings
-        self.networks = Networks(bundle, threads, settings.device)
+        self.threads = threads
+        self.networks = Networks(bundle, threads, settings.device, self.crowded)
         self.protocol = Protocol(
             bundle.id, manifest.weights_id, manifest.diseases, manifest.validations
         )
@@ -94,6 +95,10 @@ class Examiner:
         finally:
             # Those that have started are reading files that the caller is about to close.
             wait([job for job in jobs if not job.cancel()])
+
+    def crowded(self) -> bool:
+        """Whether there are too many images for each to have two cores."""
+        return 2 * self.queue.load > self.threads
 
     def warm_up(self) -> None:
         self.networks.warm_up()
