@@ -1,6 +1,7 @@
 """A tiny, real ONNX bundle. Its gate reads a picture's red, and its detector the green."""
 
 import hashlib
+import json
 from dataclasses import replace
 from datetime import date
 
@@ -17,6 +18,7 @@ CATALOGUE = {
     name: Disease(name.replace("_", " ").capitalize(), "the whole image", "green", RULE)
     for name in DISEASES
 }
+INT8_BIAS = 0.25
 _VIEW = WholeView(48, 48, "stretch")
 
 
@@ -52,6 +54,17 @@ def tiny_bundle(folder, *, bias=0.0, validations=()):
     (folder / MANIFEST).write_text(
         manifest.model_copy(update={"validations": signed}).model_dump_json()
     )
+    return folder
+
+
+def with_int8(folder):
+    """Give the detector a graph for CPUs. It is no int8: its answers differ, to show which ran."""
+    other, name = tiny_bundle(folder / "other", bias=INT8_BIAS), "detector.int8.onnx"
+    graph = (other / "detector.onnx").rename(folder / name)
+    manifest = json.loads((folder / MANIFEST).read_text())
+    manifest["detectors"][0]["int8_file"] = name
+    manifest["files"][name] = hashlib.sha256(graph.read_bytes()).hexdigest()
+    (folder / MANIFEST).write_text(json.dumps(manifest))
     return folder
 
 
