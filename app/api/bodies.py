@@ -1,6 +1,7 @@
 """Limits on every request's body, kept while it streams."""
 
 import asyncio
+import time
 
 from fastapi import Request
 from starlette.datastructures import Headers
@@ -11,6 +12,8 @@ from app.settings import Settings
 
 _TEXT_BYTES = 2**20
 """Room for a form or a JSON body, and for an upload's fields and headers."""
+_SLOWEST_BYTES_A_SECOND = 1024
+"""A trickle would keep its place in the queue, and hold up a shutdown, for ever."""
 
 
 def expect_images(request: Request) -> None:
@@ -26,27 +29,33 @@ class LimitingBodies:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         declared = int(Headers(scope=scope).get("content-length", 0))
-        received, complete = 0, False
+        received, complete, patience = 0, False, self.settings.upload_timeout
 
         async def receive_limited() -> Message:
-            nonlocal received, complete
+            nonlocal received, complete, patience
             if complete:
                 return await receive()
             self._check(scope, declared)
-            message = await self._in_time(receive)
-            received += len(message.get("body", b""))
+            started = time.monotonic()
+            message = await self._in_time(receive, patience)
+            size = len(message.get("body", b""))
+            # Waiting uses patience up, and each byte earns some back.
+            patience += size / _SLOWEST_BYTES_A_SECOND - (time.monotonic() - started)
+            patience = min(patience, self.settings.upload_timeout)
+            received += size
             complete = not message.get("more_body")
             self._check(scope, received)
             return message
 
         await self.app(scope, receive_limited, send)
 
-    async def _in_time(self, receive: Receive) -> Message:
+    async def _in_time(self, receive: Receive, seconds: float) -> Message:
         try:
-            async with asyncio.timeout(seconds := self.settings.upload_timeout):
+            async with asyncio.timeout(seconds):
                 return await receive()
         except TimeoutError:
-            stalled = f"Nothing arrived for {seconds:g} seconds. Send it again."
+            limit = self.settings.upload_timeout
+            stalled = f"Next to nothing arrived for {limit:g} seconds. Send it again."
             raise Refusal("upload_stalled", stalled) from None
 
     def _check(self, scope: Scope, size: int) -> None:

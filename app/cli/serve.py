@@ -15,8 +15,12 @@ def serve(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
 ) -> None:
     """Migrate the database and serve the API and the pages."""
+    import gc
     import logging
     import signal
+
+    # What the imports make is kept for good, so the collector need never look at it.
+    gc.disable()
 
     import uvicorn
 
@@ -26,6 +30,8 @@ def serve(
     from app.records.keys import create_first_admin_key
     from app.records.sessions import create_admin_link
 
+    gc.freeze()
+    gc.enable()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     logging.getLogger("alembic").setLevel(logging.WARNING)
     # Its warnings quote bytes of the request.

@@ -28,6 +28,11 @@ _IMAGES = TypeAdapter(tuple[ImageReport, ...])
 class Unavailable(Exception):
     """The service did not answer, or could not do the work. Sending it again is harmless."""
 
+    def __init__(self, reason: str, retry_after: int | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+        """The seconds that the service asked for."""
+
 
 class Refused(Exception):
     """The service said no, and will say the same again."""
@@ -105,7 +110,8 @@ class Client:
             raise Unavailable(f"{self._http.base_url} answered {status} {response.reason_phrase}.")
         problem = response.json()
         if status >= 500 or status in (408, 429):
-            raise Unavailable(problem["detail"])
+            pause = response.headers.get("retry-after", "")
+            raise Unavailable(problem["detail"], int(pause) if pause.isdecimal() else None)
         images = _IMAGES.validate_python(problem.get("images", ()))
         raise Refused(status, problem["code"], problem["detail"], images)
 

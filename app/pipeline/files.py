@@ -1,7 +1,9 @@
 """Screening files and folders, with no records."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from io import BufferedReader
 from pathlib import Path
 from typing import IO
 
@@ -42,9 +44,23 @@ def screen_files(examiner: Examiner, files: Sequence[Path], site: str) -> Iterat
 
 def file_upload(path: Path) -> Upload:
     def open_or_refuse() -> IO[bytes]:
-        try:
-            return path.open("rb")
-        except OSError as error:
-            raise Refusal("unreadable_file", f"Cannot read the file: {error.strerror}.") from error
+        with _refusing_unreadable():
+            return _Source(path.open("rb", buffering=0))
 
     return Upload(printable(str(path)), open_or_refuse)
+
+
+class _Source(BufferedReader):
+    """A bad sector, or a share that drops, is the fault of one file and not of the service."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        with _refusing_unreadable():
+            return super().read(size)
+
+
+@contextmanager
+def _refusing_unreadable() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal("unreadable_file", f"Cannot read the file: {error.strerror}.") from error

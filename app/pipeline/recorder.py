@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from app.imaging.colour import NOT_A_RETINA
 from app.pipeline.examiner import Examined, Examiner
-from app.pipeline.submission import Submission, Upload
+from app.pipeline.submission import Place, Submission, Upload
 from app.records.audit import Action, AuditRow
 from app.records.database import Database
 from app.records.filing import Entry, Filing, Unscreened, file_image, find_duplicate
@@ -55,16 +55,20 @@ class Recorder:
             try:
                 return self._commit(entry, sha256, outcomes)
             except Unscreened as visit:
-                outcomes |= self.screen_again(visit.originals)
+                outcomes |= self.screen_again(visit.originals, submission.place)
             except IntegrityError:
                 if (clashes := clashes + 1) == _MAX_CLASHES:
                     raise
 
-    def screen_again(self, originals: dict[str, str]) -> dict[str, Assessment | Refusal]:
+    def screen_again(
+        self, originals: dict[str, str], place: Place | None = None
+    ) -> dict[str, Assessment | Refusal]:
         """Rule 6. It runs between transactions, so that no lock waits on a network."""
         uploads = [Upload(name, partial(self.store.open, sha)) for name, sha in originals.items()]
         outcomes: dict[str, Assessment | Refusal] = {}
-        for image_id, outcome in zip(originals, self.examiner.examine_all(uploads), strict=True):
+        for image_id, outcome in zip(
+            originals, self.examiner.examine_all(uploads, place), strict=True
+        ):
             # Dropping an image that can no longer be read could turn a referral into an all clear.
             if isinstance(outcome, Refusal) and outcome.code != NOT_A_RETINA:
                 raise Refusal(

@@ -1,4 +1,5 @@
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from app.records.keys import revoke_key
 from app.screening.roles import Role
@@ -32,9 +33,49 @@ ROLES = {
 }
 
 
+PAGES = {
+    "/": "any",
+    "/capture": "station",
+    "/worklist": "clinician",
+    "/eyes/{eye_id}": "clinician",
+    "/grading": "clinician",
+    "/sample.jpg": None,
+    "/sign-in": None,
+    "/docs": None,
+    "/openapi.json": None,
+}
+SIGNING = {("post", "/sign-in"), ("post", "/sign-out")}
+"""Tried in tests/web."""
+STATIC = {"/docs/assets/{path}", "/static/{path}", "/static/leaflet/{path}"}
+
+
 def test_every_route_is_listed_here(clinic):
-    paths = clinic.client.get("/openapi.json").json()["paths"]
-    assert {(method, path) for path in paths for method in paths[path]} == ROLES.keys()
+    """From the router itself, since a route can be left out of the OpenAPI file."""
+    routes = {
+        (method.lower(), route.path_format)
+        for route in iter_route_contexts(clinic.client.app.routes)
+        for method in set(route.methods or ["GET"]) - {"HEAD"}
+    }
+    assert routes == ROLES.keys() | SIGNING | {("get", path) for path in PAGES.keys() | STATIC}
+
+
+@pytest.mark.parametrize(("path", "needed"), PAGES.items())
+def test_a_page_admits_its_role_and_sends_strangers_to_sign_in(clinic, path, needed):
+    revoked = clinic.headers("admin", name="former")
+    with clinic.database.writing() as session:
+        revoke_key(session, "former")
+    clinic.screen(photograph(), eye_id="17")
+
+    def visit(headers):
+        page = clinic.client.get(path.format(eye_id="17"), headers=headers, follow_redirects=False)
+        stranger = page.headers.get("location", "").startswith("/sign-in")
+        return "sign in" if stranger else page.status_code if page.is_error else "shown"
+
+    assert {visit({}), visit(revoked)} == {"sign in" if needed else "shown"}
+    for role in Role:
+        admitted = needed in (None, "any", role) or role == "admin"
+        assert visit(clinic.headers(role)) == ("shown" if admitted else 403)
+    assert visit(clinic.headers("admin", "south")) == (404 if "{" in path else "shown")
 
 
 @pytest.mark.parametrize(("method", "path"), ROLES)

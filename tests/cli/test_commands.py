@@ -1,15 +1,17 @@
 import csv
+import errno
 import json
 import subprocess
-import sys
-from io import StringIO
+from io import FileIO, StringIO
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.sample import SAMPLE_IMAGE
 from tests.bundles import tiny_bundle
-from tests.clinic import environment
+from tests.clinic import COMMAND, as_server, environment
 from tests.pictures import photograph
 
 
@@ -94,7 +96,44 @@ def test_a_key_works_until_it_is_revoked(run, clinic):
     assert status() == 401
 
 
-def test_starting_the_command_imports_nothing_heavy():
-    script = "import sys, app.cli; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numpy", "sqlalchemy", "fastapi", "onnxruntime", "pydantic"} & set(loaded)
+ON_DEMAND = "pydicom pynetdicom imagecodecs typst openpyxl fontTools httpx2 torch onnx boto3 ray"
+SERVING = "sqlalchemy alembic fastapi uvicorn jinja2"
+
+
+def imported(log):
+    lines = (line for line in log.splitlines() if line.startswith("import time:"))
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in lines}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unwanted"),
+    [(["--help"], "numpy PIL onnxruntime pydantic"), (["screen", SAMPLE_IMAGE], "")],
+)
+def test_a_command_imports_nothing_heavy_that_it_does_not_need(make_settings, arguments, unwanted):
+    env = environment(make_settings()) | {"PYTHONPROFILEIMPORTTIME": "1"}
+    run = subprocess.run([COMMAND, *arguments], env=env, capture_output=True, text=True, check=True)
+    loaded = imported(run.stderr)
+    assert "typer" in loaded and not loaded & set(f"{ON_DEMAND} {SERVING} {unwanted}".split())
+
+
+@pytest.mark.server
+def test_nor_does_the_server_up_to_its_first_report(make_settings, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    with as_server(make_settings()) as clinic:
+        clinic.screen(photograph(), eye_id="e")
+        clinic.report("e")
+    loaded = imported(clinic.log.read_text())
+    assert "uvicorn" in loaded and not loaded & set(ON_DEMAND.split())
+
+
+def test_a_file_that_cannot_be_read_is_refused_alone(run, folder, monkeypatch):
+    class BadSector(FileIO):
+        def readall(self):
+            raise OSError(errno.EIO, "Input/output error")
+
+    plain = Path.open
+    monkeypatch.setattr(
+        Path, "open", lambda p, *a, **k: BadSector(p) if p.name == "copy" else plain(p, *a, **k)
+    )
+    images = [json.loads(line) for line in run("screen", "--json", folder).stdout.splitlines()]
+    assert images[0]["status"] == "screened" and images[3]["error"]["code"] == "unreadable_file"

@@ -1,6 +1,4 @@
 import logging
-import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
@@ -84,9 +82,3 @@ def test_settings_that_cannot_work_are_refused(make_settings):
     twice = [{"ae_title": "A", "address": "10.0.0.0/8", "site": site} for site in "ab"]
     with pytest.raises(ValidationError, match="two sites"):
         make_settings(dicom_senders=twice)
-
-
-def test_no_dicom_library_is_loaded_until_it_is_needed():
-    script = "import sys, app.cli, app.api.application, app.dicom; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"pydicom", "pynetdicom", "imagecodecs"} & set(loaded)

@@ -2,14 +2,17 @@ import json
 import resource
 import select
 import socket
+import time
 from contextlib import suppress
 
 import pytest
 from pydicom import uid
+from pynetdicom import AE
 
-from tests.clinic import as_server
+from tests.clinic import as_server, eventually
 from tests.dicoms import wrap
 from tests.forms import bad_dicoms, bad_exports
+from tests.pacs import listener_settings
 from tests.pictures import photograph
 
 pytestmark = pytest.mark.server
@@ -59,7 +62,24 @@ def test_what_is_too_large_is_refused_early_in_one_gigabyte(make_settings):
         clinic.screen(photograph(), eye_id="e")
 
 
+def trickle():
+    yield PART
+    for _ in range(1200):
+        time.sleep(0.05)
+        yield b"."
+
+
 def test_a_stalled_upload_times_out_at_every_door(make_settings):
-    with as_server(make_settings(upload_timeout=0.3)) as clinic:
+    listener, camera = listener_settings(), AE("OPTOS")
+    camera.add_requested_context(uid.OphthalmicPhotography8BitImageStorage)
+    camera.network_timeout = None
+    with as_server(make_settings(upload_timeout=1, **listener)) as clinic:
+        stalled = camera.associate("127.0.0.1", listener["dicom_port"], ae_title="RETINA")
+        assert stalled.is_established
+        # The start of a P-DATA PDU of 1,000 bytes.
+        stalled.dul.socket.send(b"\4\0" + (1000).to_bytes(4) + b"half")
         for path, kind in DOORS.items():
             assert stream(clinic, path, kind, [PART])[0] == "upload_stalled"
+        code, sent = stream(clinic, "/v1/screen", DOORS["/v1/screen"], trickle())
+        assert code == "upload_stalled" and sent * MB < 1200
+        eventually(lambda: stalled.is_aborted)

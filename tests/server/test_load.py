@@ -97,8 +97,9 @@ def test_a_full_queue_answers_503_before_the_body_and_then_recovers(serve):
             head = sender.recv(4096).lower()
         assert head.startswith(b"http/1.1 503") and b"retry-after: 5" in head
         # A client that sends its whole body before it listens gets the same answer.
-        with client_of(clinic) as client, pytest.raises(Unavailable, match="busy"):
+        with client_of(clinic) as client, pytest.raises(Unavailable, match="busy") as busy:
             client.screen(("a.jpg", bytes(20 * 2**20)), eye_id="e")
+        assert busy.value.retry_after == 5
         assert measured(clinic, "turned_away_total", priority="station") == 2
     assert [len(receipt.result()["images"]) for receipt in held] == [1, 1]
     assert clinic.screen(photograph(2), eye_id="e")["eyes"][0]["visit"]["images"] == 3
