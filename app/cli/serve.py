@@ -51,8 +51,10 @@ def serve(
             link = f"{_address(host, port)}/sign-in#{code}"
             print(f"Sign in with this link. It works once:\n\n  {link}\n", file=sys.stderr)
         with dicom_doors(service):
-            # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
             app = create_app(service)
+            # Otherwise each full collection stalls every request to walk the libraries' objects.
+            gc.freeze()
+            # uvicorn's own request and WebSocket logs print paths, which hold eyes' ids.
             uvicorn.run(app, host=host, port=port, access_log=False, log_config=None, ws="none")
 
 
