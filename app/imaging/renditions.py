@@ -12,8 +12,6 @@ from app.screening.assessment import Heatmap
 
 PREVIEW_SIDE = 1200
 
-_DRAWN_SIDE = 1200
-"""A map is a few dozen cells across, so it is drawn at this size and then enlarged."""
 _LEVELS, _OUTLINE, _FRAME = 64, 64, 65
 """Palette entries: the first show the probability."""
 # No retina is blue.
@@ -38,8 +36,7 @@ def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None
 
 def overlay(heatmap: Heatmap, size: tuple[int, int], side: int | None) -> bytes:
     """A transparent PNG that covers the upright image of this `size`, scaled as its rendition."""
-    layer = _draw(heatmap, size, _fitted(size, _DRAWN_SIDE))
-    layer = layer.resize(_fitted(size, side or max(size)), Image.Resampling.NEAREST)
+    layer = _draw(heatmap, size, _fitted(size, side or max(size)))
     layer.save(png := BytesIO(), "PNG", compress_level=1)
     return png.getvalue()
 
@@ -57,11 +54,12 @@ def _draw(heatmap: Heatmap, size: tuple[int, int], canvas: tuple[int, int]) -> I
     cells = Image.frombytes("L", (heatmap.columns, heatmap.rows), heatmap.cells)
     values = cut(cells, whole, canvas)
     indices, likely = values // (256 // _LEVELS), values >= 128
-    indices[2:][likely[2:] != likely[:-2]] = _OUTLINE
-    indices[:, 2:][likely[:, 2:] != likely[:, :-2]] = _OUTLINE
-    layer = Image.frombytes("P", canvas, np.ascontiguousarray(indices).tobytes())
     frame = [edge * canvas[0] / size[0] for edge in heatmap.box]
-    ImageDraw.Draw(layer).rectangle(frame, outline=_FRAME, width=2)
+    line = max(1, round((frame[2] - frame[0]) / 400))
+    indices[line:][likely[line:] != likely[:-line]] = _OUTLINE
+    indices[:, line:][likely[:, line:] != likely[:, :-line]] = _OUTLINE
+    layer = Image.frombytes("P", canvas, np.ascontiguousarray(indices).tobytes())
+    ImageDraw.Draw(layer).rectangle(frame, outline=_FRAME, width=line)
     layer.putpalette(_PALETTE)
     layer.info["transparency"] = _OPACITY
     return layer

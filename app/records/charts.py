@@ -24,7 +24,8 @@ class ImageDetails:
     captured_at: str | None
     station: str
     withdrawn: bool
-    maps: tuple[str, ...]
+    maps: dict[str, tuple[int, int, int, int]]
+    """What each map covers: left, top, right and bottom."""
     rules: dict[str, DecisionRule]
     """The thresholds for this image's kind of camera."""
 
@@ -84,7 +85,7 @@ def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:
         details[image.id] = ImageDetails(
             *(image.file, image.width, image.height, image.captured_at, image.station),
             withdrawn=image.withdrawn_at is not None,
-            maps=tuple(result.maps) if result else (),
+            maps={name: each.box for name, each in result.maps.items()} if result else {},
             rules=protocol.rules(visit.site, camera),
         )
     return details

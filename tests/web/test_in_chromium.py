@@ -1,5 +1,8 @@
+import os
+import pty
 import re
-from itertools import count
+import subprocess
+from itertools import count, takewhile
 
 import pytest
 from playwright.sync_api import expect
@@ -7,7 +10,7 @@ from playwright.sync_api import expect
 from app.records.keys import revoke_key
 from app.settings import Settings
 from tests.browser import chromium, sign_in
-from tests.clinic import as_server
+from tests.clinic import COMMAND, as_server, environment, free_port
 from tests.clinician import Clinician
 from tests.paper import printed
 from tests.pictures import encode, photograph, picture
@@ -118,6 +121,25 @@ def test_from_the_camera_to_the_patients_file(server, site, page):
     assert "\n\"'=1+<img" in download(page, "Export CSV").decode()
 
 
+def test_a_terminal_gets_a_link_that_signs_in_and_a_log_gets_none(server, browser, make_settings):
+    assert "/sign-in#" not in server.log.read_text()
+    screen, terminal = pty.openpty()
+    command = [COMMAND, "serve", "--port", str(free_port())]
+    with (
+        subprocess.Popen(command, env=environment(make_settings()), stderr=terminal) as process,
+        os.fdopen(screen) as lines,
+        browser.new_context() as context,
+    ):
+        os.close(terminal)
+        try:
+            said = "".join(takewhile(lambda line: "Uvicorn running" not in line, lines))
+            page = context.new_page()
+            page.goto(re.search(r"http://127.0.0.1:\d+/sign-in#\S+", said)[0])
+            expect(page.get_by_role("heading", level=1)).to_have_text("Worklist")
+        finally:
+            process.kill()
+
+
 def test_the_sample_and_a_dropped_file(server, site, page):
     page.goto("/capture")
     sign_in(page, server.key("admin", site))
@@ -158,6 +180,7 @@ def test_zoom_heatmaps_and_a_move_to_the_fellow_eye(server, site, page):
     choose(page, "Heatmap", "Glaucoma")
     loaded(viewer.locator(".heatmap"))
     assert viewer.locator(".heatmap").bounding_box() == full.bounding_box()
+    expect(full).not_to_have_css("width", "2400px")
     choose(page, "Heatmap", "None")
     expect(page.locator(".heatmap")).to_have_count(0)
 

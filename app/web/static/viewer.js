@@ -53,12 +53,20 @@ function open(element) {
     ...(document.fullscreenEnabled ? [tool("⤢", "Full screen", enlarge)] : []),
   );
 
-  let layer;
+  const boxes = new Map(Object.entries(JSON.parse(maps)));
+  let layer, lastArea;
   return (name) => {
     layer?.remove();
-    if (!JSON.parse(maps).includes(name)) return;
-    const source = `${address}/maps/${encodeURIComponent(name)}?size=preview`;
+    if (!boxes.has(name)) return;
+    const [left, top, right, bottom] = boxes.get(name);
+    const size = right - left < width / 2 ? "full" : "preview";
+    const source = `${address}/maps/${encodeURIComponent(name)}?size=${size}`;
     layer = L.imageOverlay(source, bounds, { zIndex: 3, className: "heatmap" }).addTo(view);
+    layer.on("error", () => element.classList.add("broken"));
+    // A disc is a speck in a whole image. Toggling one map, though, leaves the view as it is.
+    const area = L.latLngBounds([height - bottom, left], [height - top, right]);
+    if (!lastArea?.equals(area)) view.fitBounds(area, { animate: false });
+    lastArea = area;
   };
 }
 
