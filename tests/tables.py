@@ -15,6 +15,11 @@ def lab(*arguments, status=0):
     return result
 
 
+def settings(changes):
+    """A recipe's changes, as options."""
+    return [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
+
+
 class Table:
     def __init__(self, folder):
         self.folder, self.rows = folder, []

@@ -48,6 +48,8 @@ class Manifest(_Frozen):
     format: Literal[1] = 1
     gate: GateSpec
     detectors: tuple[DetectorSpec, ...]
+    finder: GateSpec | None = None
+    """Beside a gate that gives only `poor`: one that tells the camera, the disc and the fovea."""
     files: dict[str, str]
     """The SHA-256 of each of the bundle's files, by name."""
     validations: tuple[Validation, ...] = ()
@@ -56,19 +58,27 @@ class Manifest(_Frozen):
 
     @property
     def networks(self) -> tuple[GateSpec | DetectorSpec, ...]:
-        return self.gate, *self.detectors
+        return self.gate, *self.detectors, *filter(None, [self.finder])
 
     @property
     def diseases(self) -> dict[str, Disease]:
         return {name: disease for d in self.detectors for name, disease in d.diseases.items()}
 
     @property
+    def crops(self) -> bool:
+        """Whether a detector needs the disc and the fovea."""
+        return any(isinstance(detector.view, LandmarkView) for detector in self.detectors)
+
+    @property
     def weights_id(self) -> str:
         """Names the weights and the preprocessing: a change to either voids a validation."""
-        gate = self.gate.model_dump_json(include={"view", "close_up", "threshold"})
+        gates = [
+            gate.model_dump_json(include={"view", "close_up", "threshold"})
+            for gate in filter(None, [self.gate, self.finder])
+        ]
         views = [detector.model_dump_json(include={"view"}) for detector in self.detectors]
         weights = [self.files[name] for network in self.networks for name in network.graphs]
-        return short_hash("\n".join([gate, *views, *weights]).encode())
+        return short_hash("\n".join([*gates, *views, *weights]).encode())
 
 
 def short_hash(content: bytes) -> str:

@@ -52,8 +52,13 @@ class Networks:
 
     def gate(self, picture: Picture) -> Assessment:
         """Raises `Refusal` for what is no colour photograph of a retina."""
-        spec = self.bundle.manifest.gate
-        return run_gate(self._sessions[spec.file], spec, picture)
+        manifest = self.bundle.manifest
+        judged = run_gate(self._sessions[manifest.gate.file], manifest.gate, picture)
+        if manifest.finder is None:
+            return judged
+        found = run_gate(self._sessions[manifest.finder.file], manifest.finder, picture)
+        lost = manifest.crops and found.anatomy.disc is None
+        return found if lost and judged.quality.gradable else replace(found, quality=judged.quality)
 
     def detect(self, picture: Picture, gated: Assessment) -> Assessment:
         landmarks = working_landmarks(gated.anatomy, picture)

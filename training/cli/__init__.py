@@ -2,7 +2,7 @@
 
 import typer
 
-from training.cli import evaluate, train, validate
+from training.cli import evaluate, saliency, selective_eating, table, train, validate
 
 cli = typer.Typer(
     help="Train, evaluate and validate model bundles.",
@@ -13,6 +13,9 @@ cli = typer.Typer(
 cli.command()(train.train)
 cli.command()(evaluate.evaluate)
 cli.command()(validate.validate)
+cli.command()(table.table)
+cli.command()(selective_eating.selective_eating)
+cli.command()(saliency.saliency)
 
 
 @cli.callback()

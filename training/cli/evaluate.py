@@ -1,10 +1,10 @@
 """`retina-lab evaluate`."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,10 @@ from app.settings import DEFAULT_SITE
 from training.cli import options
 from training.progress import note
 
+if TYPE_CHECKING:
+    from app.inference.bundle import Bundle
+    from training.evaluation.predictions import Prediction
+
 
 def evaluate(
     labels: options.Labels,
@@ -22,9 +26,9 @@ def evaluate(
         Path | None, typer.Option(help="Score this table of answers instead of a bundle.")
     ] = None,
     models: options.Models = None,
-    site: Annotated[str, typer.Option(help="Use this site's thresholds.")] = DEFAULT_SITE,
+    site: options.Site = DEFAULT_SITE,
     split: Annotated[Split | None, typer.Option(help="Score only this split.")] = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw ROC curves to this PNG or PDF.")] = None,
+    plot: options.Plot = None,
     as_json: options.Json = False,
     images: options.Images = None,
     columns: options.Columns = None,
@@ -33,11 +37,8 @@ def evaluate(
     """Score a bundle, or any system's predictions, against a label table."""
     if predictions and models:
         raise typer.BadParameter("Choose --predictions or --models, not both.")
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise typer.BadParameter("--plot must end in .png, .pdf or .svg.")
     with options.needing("lab"):
         from training.cli.output import show_scores
-        from training.data.seen import Seen
         from training.evaluation import predictions as paired
         from training.evaluation.examination import examine_table
         from training.evaluation.scores import score
@@ -58,8 +59,7 @@ def evaluate(
                 table = chosen(table, split, protocol.diseases)
                 examined = examine_table(examiner, table)
             answered = [paired.of_bundle(each, protocol, site) for each in examined]
-            if seen := Seen.of(examiner.networks.bundle).people([a.case for a in answered]):
-                note(f"The bundle was trained on {len(seen)} of these patients, which flatters it.")
+            warn_of_seen(examiner.networks.bundle, answered)
         scores = score(answered, table.diseases)
         if plot:
             from training.evaluation.plots import roc_figure
@@ -71,6 +71,13 @@ def evaluate(
         print(json.dumps(scores, allow_nan=False))
     else:
         show_scores(scores)
+
+
+def warn_of_seen(bundle: "Bundle", predictions: "Sequence[Prediction]") -> None:
+    from training.data.seen import Seen
+
+    if seen := Seen.of(bundle).people([each.case for each in predictions]):
+        note(f"The bundle was trained on {len(seen)} of these patients, which flatters it.")
 
 
 def chosen(table: LabelTable, split: Split | None, diseases: Collection[str]) -> LabelTable:

@@ -11,6 +11,7 @@ from app.cli.failures import explained, load_settings
 from app.screening.refusal import Refusal
 
 if TYPE_CHECKING:
+    from app.inference.bundle import Bundle
     from app.pipeline.examiner import Examiner
 
 _TABLE = "Reading the table"
@@ -39,6 +40,18 @@ Models = Annotated[
 Changes = Annotated[list[str] | None, typer.Option("--set", help="Change the recipe: key=value.")]
 Work = Annotated[Path, typer.Option(help="Where to keep decoded images, checkpoints and curves.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Site = Annotated[str, typer.Option(help="Use this site's thresholds.")]
+
+
+def _picture(path: Path | None) -> Path | None:
+    if path and (path.suffix.lower() not in (".png", ".pdf", ".svg") or not path.parent.is_dir()):
+        raise typer.BadParameter("It must end in .png, .pdf or .svg, in a folder that exists.")
+    return path
+
+
+Plot = Annotated[
+    Path | None, typer.Option(help="Draw ROC curves to this PNG, PDF or SVG.", callback=_picture)
+]
 
 
 @contextmanager
@@ -53,6 +66,16 @@ def needing(extra: str) -> Iterator[None]:
                 f"This command needs {error.name}, which is not installed. In the project's "
                 f"folder, run: .venv/bin/pip install -c constraints.txt -e '.[{extra}]'",
             ) from None
+
+
+def open_bundle(models: Path | None) -> "Bundle":
+    from app.inference.bundle import SHIPPED, Bundle
+
+    return Bundle.open(models or load_settings().models or SHIPPED)
+
+
+def say_written(bundle: "Bundle") -> None:
+    print(f"Wrote bundle {bundle.id}. Serve it with RETINA_MODELS={bundle.folder}")
 
 
 def open_examiner(models: Path | None) -> "closing[Examiner]":

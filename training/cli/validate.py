@@ -49,8 +49,7 @@ def validate(
         if not study.passed:
             print("Nothing was validated, and no bundle was written.")
             raise typer.Exit(1)
-        written = write_validated(study, bundle, out)
-    print(f"Wrote bundle {written.id}. Serve it with RETINA_MODELS={out}")
+        options.say_written(write_validated(study, bundle, out))
 
 
 def _assessed(known: list[str], off: list[str]) -> list[str]:

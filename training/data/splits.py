@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeAlias, TypeVar
 
 from app.exchange.coding import Split
@@ -16,6 +17,7 @@ Splits: TypeAlias = dict[Split, list[Case]]
 TRUST_SHARES = {Split.TRAIN: 0.8, Split.VALIDATION: 0.1, Split.TEST: 0.1}
 UNCLEAR_SHARES = {Split.VALIDATION: 2 / 3, Split.TEST: 1 / 3}
 DLIFS_SHARES = {Split.TRAIN: 0.7, Split.VALIDATION: 0.15, Split.TEST: 0.15}
+LEARNING_SHARES = {Split.TRAIN: 0.8, Split.VALIDATION: 0.2}
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -25,13 +27,19 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def trust_split(cases: Sequence[Case], diseases: Sequence[str], by_patient: bool = True) -> Splits:
+def trust_split(
+    cases: Sequence[Case],
+    diseases: Sequence[str],
+    by_patient: bool = True,
+    train_on_unclear: bool = False,
+) -> Splits:
     """TrustDetector's: strata of labels and image count, and no unclear label in training."""
     units = grouped(cases, lambda case: case.person if by_patient else case.image.eye)
     unclear = {
         name
         for name, unit in units.items()
-        if any(disease not in case.image.labels for case in unit for disease in diseases)
+        if not train_on_unclear
+        and any(disease not in case.image.labels for case in unit for disease in diseases)
     }
     clear = {name: unit for name, unit in units.items() if name not in unclear}
     return _splits(
@@ -44,6 +52,14 @@ def trust_split(cases: Sequence[Case], diseases: Sequence[str], by_patient: bool
 def split_by_person(cases: Sequence[Case], diseases: Sequence[str], shares: Shares) -> Splits:
     units = grouped(cases, lambda case: case.person)
     return _splits(units, deal(units, diseases, shares))
+
+
+def with_validation(splits: Splits, diseases: Sequence[str]) -> Splits:
+    """A table may name only `train` and `test`. Some training patients then validate."""
+    if splits[Split.VALIDATION]:
+        return splits
+    free = [replace(case, image=replace(case.image, split=None)) for case in splits[Split.TRAIN]]
+    return split_by_person(free, diseases, LEARNING_SHARES) | {Split.TEST: splits[Split.TEST]}
 
 
 def deal(

@@ -30,7 +30,9 @@ def disc_view(image: PublicImage, view: LandmarkView) -> Pixels:
     pixels = image.pixels()
     if image.source not in CROPPED_SETS:
         return see(view, pixels, image.landmarks(pixels.size))
-    padded = np.pad(pixels, [(pixels.height,) * 2, (pixels.width,) * 2, (0, 0)], "reflect")
+    padded = np.pad(
+        np.asarray(pixels), [(pixels.height,) * 2, (pixels.width,) * 2, (0, 0)], "reflect"
+    )
     half = view.span / CROPPED_SETS[image.source] / 2
     box = np.array([1.5 - half, 1.5 - half, 1.5 + half, 1.5 + half]) * (*pixels.size, *pixels.size)
     return cut(Image.fromarray(padded), tuple(box.tolist()), (view.width, view.width))

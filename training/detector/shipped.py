@@ -14,7 +14,7 @@ from training.detector.disc_lessons import DiscLessons
 from training.detector.objective import Reading, TrustObjective
 from training.detector.pole_lessons import PoleLessons
 from training.detector.small import SmallConvNeXt
-from training.loop import Batch, fit
+from training.loop import Batch, Groups, fit
 from training.recipes.schema import SmallDetector
 
 Scored = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -49,7 +49,7 @@ class HeldOut:
     def scores(self, network: SmallConvNeXt) -> Scored:
         device = network.evidence.weight.device
         with torch.no_grad():
-            readings = [network.read(images.to(device)) for images in self.images.split(8)]
+            readings = [network.read(images.to(device)) for images in torch.split(self.images, 8)]
         scores = {}
         for disease, labels in zip(network.diseases, self.labels.T, strict=True):
             logits = (
@@ -71,9 +71,9 @@ def train_detector(
     validation = kind([image for image in images if image.split == "validation"], recipe)
     held_out = HeldOut(validation, 10)
     objective = LesionObjective(network, lessons.ratios, recipe.alpha, recipe.beta)
-    objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    objective.to(memory_format=torch.channels_last)
     heads = [p for name, p in objective.named_parameters() if ".trunk." not in name]
-    groups = [
+    groups: Groups = [
         {"params": list(network.trunk.parameters())},
         {"params": heads, "lr": recipe.head_learning_rate},
     ]

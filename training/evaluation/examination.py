@@ -1,8 +1,10 @@
 """A table's images, put through a bundle exactly as the service would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.exchange.labels import LabelTable
+from app.imaging.decode import decode
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.files import file_upload
 from app.screening.assessment import Assessment
@@ -30,3 +32,17 @@ def examine_table(examiner: Examiner, table: LabelTable) -> list[ExaminedCase]:
         outcomes[image.row] = outcome.assessment if isinstance(outcome, Examined) else outcome
     cases = distinct_cases(table, fingerprints)
     return [ExaminedCase(case, outcomes[case.image.row]) for case in cases]
+
+
+def past_the_gate(examiner: Examiner, examined: Sequence[ExaminedCase]) -> list[ExaminedCase]:
+    """The same, with what the detectors would have made of the images that were turned back."""
+    crops = examiner.networks.bundle.manifest.crops
+
+    def detected(each: ExaminedCase) -> ExaminedCase:
+        gated = each.outcome
+        if isinstance(gated, Refusal) or gated.scores or (crops and gated.anatomy.disc is None):
+            return each
+        picture = decode(each.case.image.path.read_bytes())
+        return ExaminedCase(each.case, examiner.networks.detect(picture, gated))
+
+    return list(map(detected, tracked(examined, "Reading the poor images")))

@@ -1,6 +1,6 @@
 """TrustDetector's metrics, and DLIFS's, for any system's answers. Needs no torch."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -37,8 +37,11 @@ class Detection:
 
 
 def levels(disease: str, answers: Sequence[Answer]) -> tuple[Label, ...]:
-    graded = disease == "glaucoma" or any(a.truth is Label.SUSPICIOUS for a in answers)
-    return tuple(Label) if graded else TWO_LEVELS
+    return levels_among(disease, (answer.truth for answer in answers))
+
+
+def levels_among(disease: str, truths: Iterable[Label | None]) -> tuple[Label, ...]:
+    return tuple(Label) if disease == "glaucoma" or Label.SUSPICIOUS in truths else TWO_LEVELS
 
 
 def paper_metrics(disease: str, answers: Sequence[Answer]) -> dict[str, float | None]:

@@ -16,6 +16,7 @@ def write_bundle(
     detectors: Sequence[DetectorSpec],
     files: Sequence[Path],
     validations: Sequence[Validation] = (),
+    finder: GateSpec | None = None,
 ) -> Bundle:
     """Copy `files` into `out`, and list them in a manifest."""
     out.mkdir(parents=True, exist_ok=True)
@@ -25,7 +26,13 @@ def write_bundle(
         if file.resolve() != (out / file.name).resolve():
             shutil.copyfile(file, out / file.name)
     manifest = Manifest(
-        gate=gate, detectors=tuple(detectors), files=hashes, validations=tuple(validations)
+        gate=gate,
+        detectors=tuple(detectors),
+        finder=finder,
+        files=hashes,
+        validations=tuple(validations),
     )
-    (out / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    part = out / f"{MANIFEST}.part"
+    part.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    part.replace(out / MANIFEST)
     return Bundle.open(out)

@@ -4,6 +4,7 @@ import copy
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -33,10 +34,10 @@ class _Positional(nn.Module):
         return tuple(self.network(image).values())
 
 
-def export(network: nn.Module, samples: list[Pixels], path: Path) -> float:
+def export(network: nn.Module, samples: list[Pixels], path: Path, half: bool = True) -> float:
     """Write `network`, which maps uint8 NHWC images to named outputs, for any batch size.
 
-    Returns the largest difference between the two on `samples`.
+    Returns the largest difference between the two on `samples`. `half` stores weights as fp16.
     """
     network = copy.deepcopy(network).cpu().eval()
     images = torch.tensor(np.stack(samples))
@@ -55,16 +56,20 @@ def export(network: nn.Module, samples: list[Pixels], path: Path) -> float:
     assert program
     model = program.model_proto
     _drop_source_locations(model)
-    _store_as_fp16(model)
+    if half:
+        _store_as_fp16(model)
     onnx.save(model, path)
 
     session = Session(path, threads=1)
-    worst = max(
-        float(np.abs(answer - expected[name][index].numpy()).max())
+    gaps = [
+        np.abs(answer - expected[name][index].numpy()).max()
         for index, sample in enumerate(samples)
         for name, answer in session.run(sample).items()
-    )
-    if worst > TOLERANCE:
+    ]
+    worst = float(np.max(gaps))
+    # Written so that a NaN fails.
+    if not worst <= TOLERANCE:
+        path.unlink()
         raise ParityError(f"{path.name} differs from the trained network by up to {worst:.3f}.")
     return worst
 
@@ -72,7 +77,8 @@ def export(network: nn.Module, samples: list[Pixels], path: Path) -> float:
 def _drop_source_locations(model: onnx.ModelProto) -> None:
     """The exporter notes a stack trace, with this machine's paths, on every node."""
     graph = model.graph
-    for part in (model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+    parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
+    for part in parts:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
 

@@ -29,7 +29,7 @@ class Scene:
     @property
     def lit(self) -> Canvas:
         """Where the camera records anything: no fault shows outside it."""
-        return (self.canvas[..., 0] + self.canvas[..., 1] > 14).astype(np.float32)
+        return np.asarray(self.canvas[..., 0] + self.canvas[..., 1] > 14, np.float32)
 
     @property
     def colour(self) -> Canvas:

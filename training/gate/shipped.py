@@ -11,7 +11,7 @@ from app.imaging.views import Pixels
 from training.data.public import PublicImage
 from training.gate.lessons import GateLessons
 from training.gate.network import GateNetwork, cell_centres, locate
-from training.loop import Batch, fit
+from training.loop import Batch, Groups, fit
 from training.recipes.schema import SmallGate
 
 _MARK_SIGMA = 0.65
@@ -69,9 +69,9 @@ def train_gate(
     """The network, and a draw of what it learnt from, to set its int8 ranges by."""
     torch.manual_seed(recipe.seed)
     network = GateNetwork(recipe.backbone, recipe.pretrained)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     heads = [p for name, p in network.named_parameters() if not name.startswith(("edges", "trunk"))]
-    groups = [
+    groups: Groups = [
         {"params": list(network.trunk.parameters())},
         {"params": heads, "lr": recipe.head_learning_rate},
     ]

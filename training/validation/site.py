@@ -66,7 +66,8 @@ def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:
         if each.weights == manifest.weights_id
     }
     files = [bundle.folder / name for name in manifest.files]
-    return write_bundle(out, manifest.gate, manifest.detectors, files, list(newest.values()))
+    evidence = list(newest.values())
+    return write_bundle(out, manifest.gate, manifest.detectors, files, evidence, manifest.finder)
 
 
 def check_destination(bundle: Bundle, out: Path) -> None:
