@@ -39,10 +39,10 @@ def evidence(site="default", **changes):
 def tiny_bundle(folder, *, bias=0.0, validations=()):
     """Write a bundle to `folder`, and return it. `bias` is added to every probability."""
     folder.mkdir(parents=True)
-    _save(folder / "gate.onnx", "float[N] poor", _GATE)
+    save_graph(folder / "gate.onnx", "float[N] poor", GATE)
     outputs = ", ".join(f"float[N,2] {name}, float[N,48,48] {name}_map" for name in DISEASES)
     heads = "".join(_HEAD.format(name=n, left=16 * i + 8) for i, n in enumerate(DISEASES))
-    _save(folder / "detector.onnx", outputs, _TRUNK.format(full=FULL_GREEN, bias=bias) + heads)
+    save_graph(folder / "detector.onnx", outputs, _TRUNK.format(full=FULL_GREEN, bias=bias) + heads)
     manifest = Manifest(
         gate=GateSpec(file="gate.onnx", view=_VIEW, threshold=0.5),
         detectors=(DetectorSpec(file="detector.onnx", view=_VIEW, diseases=CATALOGUE),),
@@ -68,7 +68,7 @@ def with_int8(folder):
     return folder
 
 
-def _save(path, outputs, body):
+def save_graph(path, outputs, body):
     model = onnx.parser.parse_model(
         f"""<ir_version: 8, opset_import: ["" : 17]>
         tiny (uint8[N,48,48,3] image) => ({outputs}) {{
@@ -80,7 +80,7 @@ def _save(path, outputs, body):
     onnx.save(model, path)
 
 
-_GATE = """
+GATE = """
     channel = Constant<value_int=0>()
     red = Gather<axis=3>(pixels, channel)
     brightness = ReduceMean<axes=[1,2], keepdims=0>(red)

@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 from app.inference.bundle import Bundle
 from app.inference.runtime import Session
 from tests.clinic import eventually, free_port
-from tests.pictures import DISEASES, photograph, picture
+from tests.pictures import DISEASES, encode, photograph, picture
 from tests.tables import Table, lab, settings
+from tests.training.starts import shipped_in_miniature
 from training.gate.saliency import load_dlifs, saliency
 
 pytestmark = pytest.mark.trains
@@ -69,13 +70,19 @@ def test_trustdetector_learns_is_served_and_voids_the_evidence(
 
 
 def test_dlifs_learns_to_turn_poor_images_back_and_shows_where_it_looks(
-    command, labels, tmp_path, open_clinic
+    command, labels, bundle, tmp_path, open_clinic
 ):
-    scores = json.loads(lab(*command("dlifs", "out", epochs=3, learning_rate=0.01)).stdout)["test"]
-    assert scores["gate"]["auc"]["value"] == 1
+    start = shipped_in_miniature(tmp_path / "start", bundle)
+    trained = lab(*command("dlifs", "out", start, epochs=3, learning_rate=0.01))
+    assert json.loads(trained.stdout)["test"]["gate"]["auc"]["value"] == 1
+
+    # The detector still needs the landmarks, which the starting gate cannot find in blue.
+    blue = encode(Image.fromarray(np.array(picture(902)) + np.uint8([0, 0, 40])))
     clinic = open_clinic(models=tmp_path / "out")
-    images = clinic.screen(photograph(900), photograph(901, poor=True), eye_id="a")["images"]
-    assert [image["status"] for image in images] == ["screened", "ungradable"]
+    images = clinic.screen(photograph(900), photograph(901, poor=True), blue, eye_id="a")["images"]
+    assert [image["status"] for image in images] == ["screened", "ungradable", "ungradable"]
+    assert [image["quality"]["causes"] for image in images] == [[], [], ["landmarks_not_found"]]
+    assert images[0]["anatomy"]["laterality"] == "left"
 
     lab("saliency", labels.parent / "0.jpg", "--models", tmp_path / "out", "--out", tmp_path)
     with Image.open(tmp_path / "1-0-poor.png") as drawn:

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from app.inference.bundle import Bundle
@@ -17,6 +17,7 @@ def write_bundle(
     files: Sequence[Path],
     validations: Sequence[Validation] = (),
     finder: GateSpec | None = None,
+    reference: Mapping[str, float] | None = None,
 ) -> Bundle:
     """Copy `files` into `out`, and list them in a manifest."""
     out.mkdir(parents=True, exist_ok=True)
@@ -31,6 +32,7 @@ def write_bundle(
         finder=finder,
         files=hashes,
         validations=tuple(validations),
+        reference=dict(reference or {}),
     )
     part = out / f"{MANIFEST}.part"
     part.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")

@@ -57,4 +57,5 @@ def derive_bundle(
             files += [folder / name for name in names]
         else:
             files += [start.folder / name for name in names if name in old.files]
-    return write_bundle(out, gate, detectors, files, finder=finder)
+    reference = {name: mean for name, mean in old.reference.items() if name not in taken}
+    return write_bundle(out, gate, detectors, files, (), finder, reference)

@@ -67,7 +67,9 @@ def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:
     }
     files = [bundle.folder / name for name in manifest.files]
     evidence = list(newest.values())
-    return write_bundle(out, manifest.gate, manifest.detectors, files, evidence, manifest.finder)
+    return write_bundle(
+        out, manifest.gate, manifest.detectors, files, evidence, manifest.finder, manifest.reference
+    )
 
 
 def check_destination(bundle: Bundle, out: Path) -> None:
