@@ -68,7 +68,7 @@ def on_evidence_maps(reader: Reader) -> Iterator[Figure]:
 def _lesion_mask(image: PublicImage) -> Pixels:
     assert image.lesion_mask
     with Image.open(image.lesion_mask) as mask:
-        return ((np.array(mask) & _LESION_BITS) > 0).astype(np.uint8) * np.uint8(255)
+        return np.asarray(255 * ((np.array(mask) & _LESION_BITS) > 0), np.uint8)
 
 
 def _registered(
@@ -77,8 +77,8 @@ def _registered(
     """Scaled and turned so that the disc and fovea fall on the target's."""
     source = image.landmarks((pixels.shape[1], pixels.shape[0]))
     assert source
-    pairs = (np.array([marks.disc, marks.fovea], np.float32) for marks in (source, target))
-    matrix, _ = cv2.estimateAffinePartial2D(*pairs)
+    start, end = (np.array([marks.disc, marks.fovea], np.float32) for marks in (source, target))
+    matrix, _ = cv2.estimateAffinePartial2D(start, end)
     smooth = cv2.GaussianBlur(np.asarray(pixels), (0, 0), 0.4 * source.distance / target.distance)
     return np.asarray(cv2.warpAffine(smooth, matrix, size))
 

@@ -26,11 +26,12 @@ def on_precision(served: Reader, exact: Reader) -> Iterator[Figure]:
     yield share("Gate verdicts that agree with fp32", on, [a == b for a, b in verdicts])
 
     def both(disease: str, among: list[PublicImage]) -> list[tuple[PublicImage, Finding, Finding]]:
-        found = [
-            (image, *(r.finding(r.assessment(image), disease) for r in (served, exact)))
+        return [
+            (image, a, b)
             for image in among
+            if (a := served.finding(served.assessment(image), disease))
+            and (b := exact.finding(exact.assessment(image), disease))
         ]
-        return [(image, a, b) for image, a, b in found if a and b]
 
     same = [a.label == b.label for disease in TITLES for _, a, b in both(disease, images)]
     yield share("Labels that agree with fp32", on, same)

@@ -32,7 +32,7 @@ def _paint(
     return Image.composite(Image.new("RGB", image.size, colour), image, mask)
 
 
-def _pole_colour(image: Image.Image, marks: Landmarks) -> list[float]:
+def _pole_colour(image: Image.Image, marks: Landmarks) -> list[int]:
     (x, y), reach = marks.fovea, marks.distance / 2
     return ImageStat.Stat(image.crop((x - reach, y - reach, x + reach, y + reach))).median
 

@@ -29,7 +29,7 @@ class Scene:
     @property
     def lit(self) -> Canvas:
         """Where the camera records anything: no fault shows outside it."""
-        return np.asarray(self.canvas[..., 0] + self.canvas[..., 1] > 14, np.float32)
+        return (self.canvas[..., 0] + self.canvas[..., 1] > 14).astype(np.float32)
 
     @property
     def colour(self) -> Canvas:
@@ -45,7 +45,7 @@ class Scene:
     def near_the_pole(self, rng: Generator) -> Canvas:
         target = self.landmarks.disc if rng.random() < 0.4 else self.landmarks.fovea
         spread = 0.25 * self.landmarks.distance if rng.random() < 0.6 else 0.25 * self.side
-        return np.array(target) + rng.normal(0, spread, 2)
+        return np.asarray(np.array(target) + rng.normal(0, spread, 2))
 
     def cover(self, colour: Canvas, alpha: Canvas) -> Canvas:
         alpha = (alpha * self.lit)[..., None]
