@@ -2,7 +2,7 @@
 
 import typer
 
-from training.cli import evaluate, saliency, selective_eating, table, train, validate
+from training.cli import evaluate, measure, saliency, selective_eating, table, train, validate
 
 cli = typer.Typer(
     help="Train, evaluate and validate model bundles.",
@@ -16,6 +16,7 @@ cli.command()(validate.validate)
 cli.command()(table.table)
 cli.command()(selective_eating.selective_eating)
 cli.command()(saliency.saliency)
+cli.command()(measure.measure)
 
 
 @cli.callback()
