@@ -27,6 +27,7 @@ from training.detector.reading import logits_and_labels, predict
 from training.detector.small import SmallConvNeXt
 from training.evaluation.metrics import TWO_LEVELS
 from training.evaluation.predictions import Prediction
+from training.export.bundle import copy_bundle
 from training.export.derived import check_free, derive_bundle, weights_file
 from training.loop import VALIDATION_LOSS, Groups, fit
 from training.progress import is_main_process, note
@@ -85,10 +86,8 @@ def build_quick(
     if not is_main_process():
         return None
     if not adapted:
-        raise Refusal(
-            "no_better",
-            "No detector got better, so no bundle was written. Validate the one that you have.",
-        )
+        note("No detector got better, so the bundle is a copy of the one that it started from.")
+        return Outcome(copy_bundle(start, out, start.manifest.validations), _joined(after))
     bundle = derive_bundle(start, adapted, run.folder, run.learnt, out)
     return Outcome(bundle, _joined(after), _joined(before))
 

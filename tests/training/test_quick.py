@@ -61,10 +61,11 @@ def test_only_blind_grades_are_kept_for_validate_which_leaves_out_all_that_was_l
     assert "Rows left out: 32. The bundle was trained on this patient." in said
 
 
-def test_weights_that_got_no_better_are_not_written(quick, tmp_path):
+def test_weights_that_got_no_better_replace_nothing(quick, tmp_path):
     table = Table(tmp_path / "site").eyes(10, "diabetic_retinopathy").eyes(10)
-    said = quick(table, status=1, learning_rate=1e-30, head_learning_rate=1e-30)
-    assert "No detector got better" in said and not list((tmp_path / "out").iterdir())
+    said = quick(table, learning_rate=1e-30, head_learning_rate=1e-30)
+    assert "No detector got better" in said
+    assert Bundle.open(tmp_path / "out").id == Bundle.open(tmp_path / "start").id
 
 
 def test_too_few_labels_or_another_kind_of_bundle_are_explained(quick, bundle, tmp_path):

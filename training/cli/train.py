@@ -79,11 +79,12 @@ def _show(outcome: "Outcome", as_json: bool) -> None:
     if as_json:
         print(json.dumps({"bundle": outcome.bundle.id, **scores}, allow_nan=False))
         return
-    for name, title in (("before", "The starting bundle"), ("test", "The new bundle")):
+    for name, title in (("before", "The starting bundle"), ("test", "The written bundle")):
         if found := scores[name]:
             print(f"\n{title}, on the test split:\n")
             show_scores(found)
-    print("\nIt is validated nowhere, and clears no eye until `retina-lab validate` has passed it.")
+    if not outcome.bundle.manifest.validations:
+        print("\nIt is validated nowhere: it clears no eye until `retina-lab validate` passes it.")
     options.say_written(outcome.bundle)
 
 

@@ -19,6 +19,8 @@ from training.detector.losses import UNKNOWN
 from training.recipes.schema import Augmentation, TableRecipe
 
 SEVERITY = {label: rank for rank, label in enumerate(Label)}
+# The data workers own the cores.
+cv2.setNumThreads(0)
 
 
 @dataclass(frozen=True)

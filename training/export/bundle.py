@@ -38,3 +38,10 @@ def write_bundle(
     part.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     part.replace(out / MANIFEST)
     return Bundle.open(out)
+
+
+def copy_bundle(bundle: Bundle, out: Path, validations: Sequence[Validation]) -> Bundle:
+    """The same networks, with this evidence."""
+    old = bundle.manifest
+    files = [bundle.folder / name for name in old.files]
+    return write_bundle(out, old.gate, old.detectors, files, validations, old.finder, old.reference)

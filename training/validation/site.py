@@ -13,7 +13,7 @@ from app.screening.refusal import Refusal
 from training.data.seen import Seen
 from training.data.splits import grouped
 from training.evaluation.examination import examine_table
-from training.export.bundle import write_bundle
+from training.export.bundle import copy_bundle
 from training.validation.eyes import eligible_eyes
 from training.validation.trial import Trial, run_trial
 
@@ -65,11 +65,7 @@ def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:
         ]
         if each.weights == manifest.weights_id
     }
-    files = [bundle.folder / name for name in manifest.files]
-    evidence = list(newest.values())
-    return write_bundle(
-        out, manifest.gate, manifest.detectors, files, evidence, manifest.finder, manifest.reference
-    )
+    return copy_bundle(bundle, out, list(newest.values()))
 
 
 def check_destination(bundle: Bundle, out: Path) -> None:
