@@ -2,11 +2,9 @@
 
 import zlib
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, exists, select
-from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, aliased
 
 from app.records.audit import note_changed
@@ -51,8 +49,10 @@ def note_opening(database: Database, caller: Caller, eye_pk: int) -> None:
     with database.reading() as session:
         if session.get(OpeningRow, (eye_pk, caller.name)):
             return
-    with suppress(IntegrityError), database.writing() as session:
-        session.add(OpeningRow(eye_pk=eye_pk, viewer=caller.name))
+    with database.writing() as session:
+        # The eye's lock comes first, or this could deadlock with a move that carries openings.
+        if session.get(EyeRow, eye_pk, with_for_update=True):
+            session.merge(OpeningRow(eye_pk=eye_pk, viewer=caller.name))
 
 
 def carry_openings(session: Session, source: EyeRow, destination: EyeRow) -> None:

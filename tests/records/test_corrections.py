@@ -25,7 +25,7 @@ def act(clinic, doctor, images, seed):
     return doctor.review(eye_id, dice.choice(["refer", "no_referral"]), date=day)
 
 
-@pytest.mark.parametrize("at_once", [1, 4])
+@pytest.mark.parametrize("at_once", [1, 8])
 def test_the_worklist_holds_each_visit_whose_report_needs_a_person(clinic, at_once):
     doctor = Clinician(clinic, SITE)
     visits = [(eye_id, day) for eye_id in EYES for day in DAYS]
