@@ -16,7 +16,6 @@ from app.inference.device import CPU, require_provider, unusable
 
 Outputs: TypeAlias = dict[str, NDArray[np.float32]]
 """A network's answers for one image, by name."""
-_GROW_AS_ASKED = 1
 
 
 class Session:
@@ -65,6 +64,8 @@ def _load(path: Path, threads: int, provider: str) -> onnxruntime.InferenceSessi
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     _share_one_arena()
     options.add_session_config_entry("session.use_env_allocators", "1")
+    # A pattern is one block for a whole run, kept beside the pieces that the first run took.
+    options.enable_mem_pattern = False
     if provider != CPU:
         # Finds CUDA and cuDNN where NVIDIA's Python packages put them.
         onnxruntime.preload_dlls()
@@ -85,5 +86,5 @@ def _share_one_arena() -> None:
     kind, memory = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
     onnxruntime.create_and_register_allocator(
         onnxruntime.OrtMemoryInfo("Cpu", kind, 0, memory),
-        onnxruntime.OrtArenaCfg({"arena_extend_strategy": _GROW_AS_ASKED}),
+        onnxruntime.OrtArenaCfg({}),
     )
