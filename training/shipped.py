@@ -3,15 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import torch
 from safetensors.torch import save_file
 
+from app.imaging.decode import read
 from app.imaging.views import Pixels, View, see
 from app.inference.bundle import Bundle
 from app.inference.manifest import DetectorSpec, GateSpec, short_hash
+from app.inference.networks import Networks
+from app.pipeline.cpu import cpu_quota
 from app.screening.findings import DecisionRule, Disease
+from training.card.reader import Reader
 from training.data.public import EDEMA, GLAUCOMA, RETINOPATHY, PublicImage, read_public_sets
+from training.data.seen import Seen
 from training.detector.disc_lessons import DiscLessons
 from training.detector.pole_lessons import PoleLessons
 from training.detector.shipped import train_detector
@@ -65,7 +72,11 @@ def build_shipped(recipe: ShippedRecipe, data: Path, out: Path, work: Path) -> B
     gate, gate_files = build_gate(recipe, images, work)
     built = [build_detector(name, getattr(recipe, name), images, work) for name in PARTS]
     files = [*gate_files, *(file for _, files in built for file in files)]
-    return write_bundle(out, gate, [spec for spec, _ in built], files)
+    detectors = [spec for spec, _ in built]
+    with TemporaryDirectory() as folder:
+        files.append(_seen(images).write(Path(folder)))
+        reference = _reference(write_bundle(Path(folder), gate, detectors, files), images)
+        return write_bundle(out, gate, detectors, files, reference=reference)
 
 
 def build_gate(
@@ -116,6 +127,19 @@ def build_detector(
 def run_folder(work: Path, name: str, recipe: Section) -> Path:
     """Named for its recipe, so that a changed recipe never resumes another's checkpoint."""
     return work / f"{name}-{short_hash(recipe.model_dump_json(exclude_defaults=True).encode())}"
+
+
+def _seen(images: list[PublicImage]) -> Seen:
+    learnt = (read(image.path.read_bytes())[1] for image in images if image.split != "test")
+    return Seen().adding_names(f"picture {facts.fingerprint}" for facts in learnt)
+
+
+def _reference(bundle: Bundle, images: list[PublicImage]) -> dict[str, float]:
+    """Each disease's mean probability on the Optos images that pass the gate."""
+    reader = Reader(Networks(bundle, cpu_quota(), "cpu"), images, "test")
+    scores = [s for i in images if i.source == "optos" and (s := reader.assessment(i).scores)]
+    names = bundle.manifest.diseases if scores else ()
+    return {name: round(fmean(1 - each[name][0] for each in scores), 3) for name in names}
 
 
 def _samples(images: list[PublicImage], view: View) -> list[Pixels]:

@@ -31,8 +31,7 @@ def on_blended_lesions(reader: Reader) -> Iterator[Figure]:
         seen = picture(host)
         target = reader.landmarks(host, seen)
         for donor in (donors[index] for index in rng.permutation(len(donors))[:2]):
-            where = cv2.dilate(_lesion_mask(donor), np.ones((11, 11), np.uint8))
-            where = _registered(where, donor, target, seen.pixels.size)
+            where = _registered(_lesion_mask(donor), donor, target, seen.pixels.size)
             for tissue in (donor, healthy[rng.integers(len(healthy))]):
                 graft = _registered(np.array(tissue.pixels()), tissue, target, seen.pixels.size)
                 blended = retouched(seen, _cloned(graft, where, np.array(seen.pixels)))
@@ -85,7 +84,8 @@ def _registered(
 
 def _cloned(graft: Pixels, where: Pixels, host: Pixels) -> Image.Image:
     inside = cv2.erode((graft[..., 0] > 30).astype(np.uint8), np.ones((9, 9), np.uint8))
-    mask = ((where > 127) & (inside > 0)).astype(np.uint8) * 255
+    # OpenCV takes three pixels off a mask's edge, which would leave nothing of a small lesion.
+    mask = cv2.dilate((where > 40).astype(np.uint8), np.ones((11, 11), np.uint8)) * inside * 255
     # At the host's brightness, a lesion keeps its own relative contrast.
     gain = host[inside > 0].mean(0) / (graft[inside > 0].mean(0) + 1)
     matched = np.clip(graft * gain, 0, 255).astype(np.uint8)

@@ -71,6 +71,23 @@ def two_lasers(canvas: Canvas, rng: Generator) -> Canvas:
     return np.dstack([red, green, np.zeros_like(red)])
 
 
+def dust(canvas: Canvas, rng: Generator) -> Canvas:
+    """The specks on an Optos's mirror and the streaks that lashes reflect, which mimic exudates."""
+    side = len(canvas)
+    light = np.zeros((side, side), np.float32)
+    rows, columns = rng.integers(side, size=(2, int(np.exp(rng.uniform(1, 4.5)))))
+    light[rows, columns] = rng.exponential(1.4, len(rows))
+    for _ in range(rng.choice([0, rng.integers(1, 4), rng.integers(8, 40)], p=[0.5, 0.35, 0.15])):
+        start = np.array([columns[0], rows[0]]) + rng.normal(0, side / 9, 2)
+        end = start + np.exp(rng.uniform(0.7, 3.8)) * np.array([rng.normal(0, 0.15), 1])
+        width = 1 + int(rng.random() * (end[1] - start[1]) / 8)
+        ends = start.astype(int).tolist(), end.astype(int).tolist()
+        cv2.line(light, *ends, (rng.uniform(0.1, 0.8),), width)
+    colour = canvas.mean((0, 1)) * rng.uniform(0.4, 1.2, 3)
+    glint = blur(light, rng.uniform(0.5, 1))[..., None] * colour
+    return np.asarray(canvas + glint * (canvas > 8), np.float32)
+
+
 def resample(canvas: Canvas, rng: Generator, coarsest: float, noise: float) -> Pixels:
     """Another sensor: resolution, noise, sharpening and compression."""
     side = len(canvas)

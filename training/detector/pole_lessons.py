@@ -16,6 +16,7 @@ from training.data.camera import (
     Canvas,
     blur,
     clouds,
+    dust,
     placement,
     recolour,
     resample,
@@ -57,12 +58,12 @@ class PoleLessons:
         self.ratios = {disease: [1 - float(p), float(p)] for disease, p in shares.items()}
 
     def batches(self, rng: Generator) -> list[list[int]]:
-        count, graded = self.recipe.batches_per_epoch, self.recipe.batch_size - 4
+        count, graded = self.recipe.batches_per_epoch, self.recipe.batch_size - 5
         order = np.resize(rng.permutation(self.graded), (count, graded)).tolist()
-        return [
-            [*batch, *self.pairs.pair(rng), self.pairs.clear(rng), int(rng.choice(self.others))]
-            for batch in order
-        ]
+        for batch in order:
+            batch += [*self.pairs.pair(rng), self.pairs.clear(rng), self.pairs.clear(rng)]
+            batch.append(int(rng.choice(self.others)))
+        return list(order)
 
     def example(self, index: int, rng: Generator) -> dict[str, Any]:
         image = self.images[index]
@@ -77,9 +78,13 @@ class PoleLessons:
         elif clear and rng.random() < (0.25 if image.grades else 0.4):
             canvas, masks = self._with_lesions(canvas, rng)
             severity, eye = _severity(masks), -int(rng.integers(1, 2**62))
-        if image.source != "optos" and rng.random() < 0.4:
+        lasers = image.source == "optos"
+        if not lasers and (lasers := rng.random() < 0.4):
             canvas = two_lasers(canvas, rng)
-        canvas = recolour(_with_artefacts(canvas, rng), rng)
+        canvas = _with_artefacts(canvas, rng)
+        if rng.random() < (0.45 if lasers else 0.1):
+            canvas = dust(canvas, rng)
+        canvas = recolour(canvas, rng)
         coarsest = 0.85 if image.source == "optos" else 0.62
         return {
             "image": resample(canvas, rng, coarsest, noise=4),

@@ -19,14 +19,15 @@ from training.recipes.schema import SmallDetector
 
 Scored = dict[str, tuple[np.ndarray, np.ndarray]]
 """By disease, the known labels and the logits that a network gives them."""
-_LESION_WEIGHT = 30
+_LESION_WEIGHT, _AGREEMENT_WEIGHT = 30, 0.5
 
 
 class LesionObjective(TrustObjective):
-    """TrustDetector's three losses, and a fourth where the lesions' places are known."""
+    """TrustDetector's three losses, an eye's agreement, and the lesions' places where known."""
 
     def losses(self, reading: Reading, batch: Batch) -> dict[str, Tensor]:
         losses = super().losses(reading, batch)
+        losses["agreement"] = _AGREEMENT_WEIGHT * disagreement(reading, batch["eye"])
         if reading.lesions is not None:
             truth = batch["lesions"]
             errors = functional.binary_cross_entropy_with_logits(
@@ -34,6 +35,16 @@ class LesionObjective(TrustObjective):
             )
             losses["lesions"] = _LESION_WEIGHT * errors
         return losses
+
+
+def disagreement(reading: Reading, eyes: Tensor) -> Tensor:
+    """The symmetric KL divergence between the answers, summed over pairs of one eye's images.
+
+    EyeCon draws an eye's features together, which leaves its answers free to differ.
+    """
+    logits = torch.stack([pair[:, 1] - pair[:, 0] for pair in reading.logits.values()], 1).float()
+    gaps = (logits[:, None] - logits) * (logits.sigmoid()[:, None] - logits.sigmoid())
+    return gaps[eyes[:, None] == eyes].sum() / 2
 
 
 class HeldOut:
