@@ -1,11 +1,12 @@
 PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
+DATA ?= $(RETINA_TEST_DATA)
 
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check -c constraints.txt
 
-.PHONY: help run install test lint format constraints
+.PHONY: help run install test lint format models bench constraints
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -28,6 +29,14 @@ format: install ## Format, fix what can be fixed, then lint
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	@$(MAKE) --no-print-directory lint
+
+models: install ## Rebuild models/ and its card's figures from the public sets in DATA
+	$(BIN)/retina-lab train shipped --data '$(DATA)' --out models
+	$(BIN)/retina-lab measure --data '$(DATA)' --models models --card models/MODEL_CARD.md
+
+bench: install ## Time the service beside its rival, on the public sets in DATA
+	$(INSTALL) --quiet -e '.[bench]'
+	$(BIN)/python -m benchmarks --data '$(DATA)' $(ARGS)
 
 constraints: ## Pin the versions that .venv holds
 	{ echo '# Tested versions, written by `make constraints`. Listing a package does not install it.'; \

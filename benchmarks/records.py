@@ -1,14 +1,10 @@
 """Reports and worklists over HTTP, as the number of stored images grows.
 
-    python -m benchmarks.records 100000 1000000
-
 The rows are synthetic, and no image files are written. The database is a temporary SQLite one, or
 an empty one that RETINA_DATABASE_URL names.
 """
 
-import argparse
 import datetime as dt
-import json
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -242,15 +238,13 @@ def _time_requests(server: Server, eyes: int, requests: int) -> dict[str, float]
     return figures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", type=int, default=SIZES, help="numbers of images")
-    parser.add_argument("--models", type=Path, help="default: the shipped bundle")
-    parser.add_argument("--requests", type=int, default=100, help="of each kind")
-    parser.add_argument("--work", type=Path, default=Path(), help="where the database goes")
-    given = parser.parse_args()
-    print(json.dumps(measure(given.work, given.sizes, given.models, given.requests), indent=2))
-
-
-if __name__ == "__main__":
-    main()
+def record_rows(figures: dict[int, dict[str, float]]) -> list[list[str]]:
+    """The report, and at each door the worklist filter that is slowest in the larger database."""
+    few, many = figures.values()
+    rows = [
+        ["p95 in ms, with this many images stored", *(f"{size:,}" for size in figures), "ratio"]
+    ]
+    for door in ("report", "worklist:", "worklist page:"):
+        name = max((name for name in many if name.startswith(door)), key=many.__getitem__)
+        rows.append([name, f"{few[name]}", f"{many[name]}", f"{many[name] / few[name]:.1f}"])
+    return rows
