@@ -5,9 +5,8 @@ from typing import Any, Literal
 from alembic import context
 from sqlalchemy import Connection, TypeDecorator
 
-from app.records import audit, clinical_tables, outbox, sessions  # noqa: F401 - for their tables
 from app.records.database import Database
-from app.records.tables import Base
+from app.records.schema import TABLES
 from app.settings import Settings
 
 
@@ -17,7 +16,7 @@ def render_plain_type(kind: str, item: Any, _context: object) -> str | Literal[F
 
 
 def migrate(connection: Connection) -> None:
-    context.configure(connection, target_metadata=Base.metadata, render_item=render_plain_type)
+    context.configure(connection, target_metadata=TABLES, render_item=render_plain_type)
     with context.begin_transaction():
         context.run_migrations()
 

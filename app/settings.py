@@ -1,5 +1,6 @@
 """Every setting, read from `RETINA_*` variables."""
 
+import re
 from ipaddress import IPv6Address, ip_address
 from itertools import combinations
 from pathlib import Path
@@ -20,6 +21,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 DEFAULT_SITE = "default"
+DATABASE_FILE = "retina.db"
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
@@ -46,6 +48,10 @@ class Settings(BaseSettings):
     data_dir: Path = Path("data")
     database_url: str | None = Field(default=None, repr=False)
     """None means SQLite in the data folder."""
+    s3_bucket: str | None = None
+    """None means that originals are kept in the data folder."""
+    s3_endpoint: str | None = None
+    """None means Amazon's."""
     models: Path | None = None
     """None means the shipped bundle."""
 
@@ -78,6 +84,20 @@ class Settings(BaseSettings):
     """Where each site's reports go."""
     pacs_quiet_seconds: NonNegativeFloat = 300
 
+    @field_validator("database_url")
+    @classmethod
+    def _sqlalchemys_spelling(cls, url: str | None) -> str | None:
+        return url and re.sub("^postgres://", "postgresql://", url)
+
+    @field_validator("s3_endpoint")
+    @classmethod
+    def _has_a_bucket(cls, endpoint: str | None, others: ValidationInfo) -> str | None:
+        if endpoint and not others.data.get("s3_bucket"):
+            raise ValueError("name the bucket in RETINA_S3_BUCKET")
+        if endpoint and not endpoint.startswith(("http://", "https://")):
+            raise ValueError("start it with https:// or http://")
+        return endpoint
+
     @field_validator("dicom_senders")
     @classmethod
     def _one_site_each(cls, senders: tuple[Sender, ...]) -> tuple[Sender, ...]:
@@ -102,7 +122,7 @@ class Settings(BaseSettings):
 
     @property
     def database(self) -> str:
-        return self.database_url or f"sqlite:///{self.data_dir / 'retina.db'}"
+        return self.database_url or f"sqlite:///{self.data_dir / DATABASE_FILE}"
 
     @property
     def max_image_bytes(self) -> int:

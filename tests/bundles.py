@@ -36,7 +36,7 @@ def evidence(site="default", **changes):
     return replace(validation, **changes)
 
 
-def tiny_bundle(folder, *, bias=0.0, validations=()):
+def tiny_bundle(folder, *, bias=0.0, validations=(), reference=()):
     """Write a bundle to `folder`, and return it. `bias` is added to every probability."""
     folder.mkdir(parents=True)
     save_graph(folder / "gate.onnx", "float[N] poor", GATE)
@@ -46,6 +46,7 @@ def tiny_bundle(folder, *, bias=0.0, validations=()):
     manifest = Manifest(
         gate=GateSpec(file="gate.onnx", view=_VIEW, threshold=0.5),
         detectors=(DetectorSpec(file="detector.onnx", view=_VIEW, diseases=CATALOGUE),),
+        reference=dict(reference),
         files={
             f.name: hashlib.sha256(f.read_bytes()).hexdigest() for f in sorted(folder.iterdir())
         },

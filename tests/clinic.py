@@ -72,16 +72,16 @@ def in_process(settings):
 
 
 @contextmanager
-def as_server(settings, port=None):
+def as_server(settings, port=None, command=(COMMAND, "serve"), **options):
     """Run `retina-screen serve` on a loopback port. Its output goes to `clinic.log`."""
     port = port or free_port()
     log = settings.data_dir.parent / f"server-{port}.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
-            [COMMAND, "serve", "--port", str(port)],
-            env=environment(settings),
+            [*command, "--port", str(port)],
             stdout=output,
             stderr=subprocess.STDOUT,
+            **{"env": environment(settings)} | options,
         )
     try:
         with (

@@ -4,10 +4,15 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from typer.testing import CliRunner
 
+from app.cli import cli
 from app.settings import Settings
 from tests.bundles import evidence, tiny_bundle
-from tests.clinic import in_process
+from tests.clinic import environment, in_process
+
+collect_ignore = ["install"]
+"""They download packages, so they run only when named."""
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -20,7 +25,12 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Keep the records in PostgreSQL.")
+
+
 def pytest_configure():
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     # A developer's own settings could point the tests at a real database.
     for name in Settings.model_fields:
         os.environ.pop(f"RETINA_{name.upper()}", None)
@@ -42,10 +52,33 @@ def bundle(tmp_path_factory):
     return tiny_bundle(folder, validations=[evidence("validated")])
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.servers import postgres_server
+
+    with postgres_server() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    from tests.servers import seaweed_server
+
+    folder = tmp_path_factory.mktemp("seaweed")
+    with seaweed_server(folder) as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        # The server speaks plain HTTP, and Debian's rclone cannot start with this set.
+        patch.delenv("AWS_CA_BUNDLE", raising=False)
+        yield server
+
+
 @pytest.fixture
-def make_settings(tmp_path, bundle):
+def make_settings(request, tmp_path, bundle):
     """This test's data folder and the tiny bundle. `models=None` is the shipped bundle."""
     usual = {"data_dir": tmp_path / "data", "models": bundle, "time_zone": "UTC", "threads": 2}
+    if request.config.getoption("postgres") and not request.node.get_closest_marker("sqlite"):
+        usual["database_url"] = request.getfixturevalue("postgres").new_database()
     return lambda **changes: Settings(**usual | changes)
 
 
@@ -59,3 +92,11 @@ def open_clinic(make_settings):
 @pytest.fixture
 def clinic(open_clinic):
     return open_clinic()
+
+
+@pytest.fixture
+def run(make_settings, tmp_path, monkeypatch):
+    """Runs `retina-screen` in this process, with this test's settings and any variables given."""
+    monkeypatch.chdir(tmp_path)
+    usual = environment(make_settings())
+    return lambda *arguments, **env: CliRunner().invoke(cli, arguments, env=usual | env)

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import FastAPI
 
-from app.api import audit, eyes, grading, health, images, reviews, screen, stow, worklist
+from app.api import audit, erasures, eyes, grading, health, images, reviews, screen, stow, worklist
 from app.api.bodies import LimitingBodies
 from app.api.docs import serve_docs
 from app.api.downloads import DRAWINGS_AT_ONCE
@@ -47,7 +47,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(audit.Auditing, database=service.database)
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
-    for door in (screen, stow, eyes, images, worklist, reviews, grading, audit, health):
+    for door in (screen, stow, eyes, images, worklist, reviews, grading, audit, erasures, health):
         app.include_router(door.router)
     serve_docs(app)
     serve_pages(app)

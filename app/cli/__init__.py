@@ -2,7 +2,7 @@
 
 import typer
 
-from app.cli import keys, screen, serve, watch
+from app.cli import backup, compare, doctor, importing, keys, screen, serve, watch
 
 cli = typer.Typer(
     help="Screen retinal images, and report on each eye. Not a certified medical device.",
@@ -13,6 +13,11 @@ cli = typer.Typer(
 cli.command()(serve.serve)
 cli.command()(screen.screen)
 cli.command()(watch.watch)
+cli.command("import")(importing.import_)
+cli.command()(compare.compare)
+cli.command()(doctor.doctor)
+cli.command()(backup.backup)
+cli.command()(backup.restore)
 cli.add_typer(keys.cli, name="keys")
 
 

@@ -10,13 +10,15 @@ import typer
 if TYPE_CHECKING:
     from app.settings import Settings
 
+_EXTRAS = {"psycopg": "postgres", "boto3": "s3", "ray": "ray"}
+
 
 @contextmanager
 def explained() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if (message := _explain(error)) is None:
+        if (message := explain(error)) is None:
             raise
         print(f"Error: {message}", file=sys.stderr)
         raise typer.Exit(1) from None
@@ -43,7 +45,7 @@ def load_settings() -> "Settings":
         raise Refusal("invalid_setting", "; ".join(causes)) from None
 
 
-def _explain(error: Exception) -> str | None:
+def explain(error: Exception) -> str | None:
     from sqlalchemy.exc import ArgumentError, DBAPIError
 
     from app.inference.bundle import BundleError
@@ -52,6 +54,8 @@ def _explain(error: Exception) -> str | None:
 
     if isinstance(error, DBAPIError | ArgumentError):
         return f"The database cannot be used: {getattr(error, 'orig', error)}"
+    if isinstance(error, ModuleNotFoundError) and (extra := _EXTRAS.get(error.name or "")):
+        return f"This needs the {extra} extra. In the checkout, run: pip install '.[{extra}]'"
     if isinstance(error, BrokenPipeError):
         return None
     if isinstance(error, Refusal | BundleError | SchemaError | OSError):

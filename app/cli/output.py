@@ -5,6 +5,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
+from typing import TypeVar
 
 from pydantic_core import to_json
 from rich import box
@@ -19,22 +20,24 @@ from app.screening.image import ImageReport, Status
 from app.screening.protocol import Protocol
 from app.screening.scope import LIMITS, NOT_A_DEVICE
 
+T = TypeVar("T")
+
 _STYLES = {Label.ABSENT: "", Label.SUSPICIOUS: "bold yellow", Label.PRESENT: "bold red"}
 
 
 def with_progress(
-    images: Iterable[ImageReport], total: int, streaming: bool
-) -> Iterator[ImageReport]:
+    items: Iterable[T], total: int, streaming: bool = False, description: str = "Screening"
+) -> Iterator[T]:
     """A bar on standard error, unless results are scrolling up the same terminal."""
     with Progress(
         *Progress.get_default_columns(),
         MofNCompleteColumn(),
         console=Console(stderr=True),
         transient=True,
-        redirect_stdout=False,
+        redirect_stdout=sys.stdout.isatty(),
         disable=not sys.stderr.isatty() or (streaming and sys.stdout.isatty()),
     ) as progress:
-        yield from progress.track(images, total, description="Screening")
+        yield from progress.track(items, total, description=description)
 
 
 def show_json(images: Iterable[ImageReport], _protocol: Protocol) -> None:

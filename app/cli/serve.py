@@ -26,16 +26,14 @@ def serve(
 
     from app.api.application import create_app
     from app.dicom import dicom_doors
+    from app.pipeline.logs import start_logging
     from app.pipeline.service import Service
     from app.records.keys import create_first_admin_key
     from app.records.sessions import create_admin_link
 
     gc.freeze()
     gc.enable()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    logging.getLogger("alembic").setLevel(logging.WARNING)
-    # Its warnings quote bytes of the request.
-    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+    start_logging()
     # uvicorn raises the signal again once its requests are done. The other doors close after it.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with explained(), Service.open(load_settings()) as service:
@@ -45,8 +43,10 @@ def serve(
             first_start = create_first_admin_key(session, key_file)
             # Anything but a terminal may be a log that others read.
             code = create_admin_link(session) if sys.stderr.isatty() else None
-        if first_start:
+        if first_start and sys.stderr.isatty():
             print(_welcome(key_file, _address(host, port)), file=sys.stderr, flush=True)
+        elif first_start:
+            logging.getLogger("retina").info("An admin key is in %s", key_file.resolve())
         if code:
             link = f"{_address(host, port)}/sign-in#{code}"
             print(f"Sign in with this link. It works once:\n\n  {link}\n", file=sys.stderr)

@@ -77,15 +77,21 @@ class Outbox:
 
     def send_due(self) -> None:
         """Bring every study up to date whose visit has been quiet for long enough."""
-        while not self.stop.is_set() and (row_id := self._next_due()):
-            try:
-                self._bring_up_to_date(row_id)
-            except Unreachable:
-                raise
-            except Exception as error:
-                self._complain(error)
-                with self.service.database.writing() as session:
-                    _change(session, {"id": row_id}, retry_at=now() + _RETRY)
+        while not self.stop.is_set():
+            with self.service.database.turn(f"outbox of {self.site}") as ours:
+                if not ((row_id := self._next_due()) and ours):
+                    return
+                self._attempt(row_id)
+
+    def _attempt(self, row_id: int) -> None:
+        try:
+            self._bring_up_to_date(row_id)
+        except Unreachable:
+            raise
+        except Exception as error:
+            self._complain(error)
+            with self.service.database.writing() as session:
+                _change(session, {"id": row_id}, retry_at=now() + _RETRY)
 
     def _next_due(self) -> int | None:
         quiet_since = now() - timedelta(seconds=self.service.settings.pacs_quiet_seconds)
@@ -128,7 +134,9 @@ class Outbox:
         uids = {"series_uid": document.SeriesInstanceUID, "instance_uid": document.SOPInstanceUID}
         issued = {"number": number, "digest": _digest(report), "unsent": file.getvalue()}
         with service.database.writing() as session:
-            if not _change(session, {"id": last.id, "number": last.number}, **issued, **uids):
+            # SQLite gives an erased row's id to the next row.
+            same = {"id": last.id, "study_uid": last.study_uid, "number": last.number}
+            if not _change(session, same, **issued, **uids):
                 raise NotStored("another process is sending this document")
         return document
 

@@ -127,7 +127,7 @@ def _image(row: Row, diseases: Sequence[str], coding: Coding, folder: Path) -> L
         row=row.number,
         image=image,
         path=folder / image,
-        identity=_identity(cells),
+        identity=row_identity(cells),
         date=moment and day_of(moment),
         split=coding.read("split", cells.get("split", ""), SPLITS),
         poor=coding.read("quality", cells.get("quality", ""), POOR),
@@ -139,7 +139,7 @@ def _image(row: Row, diseases: Sequence[str], coding: Coding, folder: Path) -> L
     )
 
 
-def _identity(cells: dict[str, str]) -> Identity:
+def row_identity(cells: dict[str, str]) -> Identity:
     patient, eye = (parse_id(name, cells.get(name, "")) for name in ("patient", "eye"))
     if any(_ROUNDED_ID.fullmatch(text or "") for text in (patient, eye)):
         raise Refusal("invalid_id", "a spreadsheet has rounded its id. Format the column as text")

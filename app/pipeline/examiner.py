@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, wait
 from contextlib import nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from threading import Lock
@@ -48,6 +49,8 @@ class Examiner:
         )
         self.metrics = Metrics()
         self.metrics.bundle.info({"id": bundle.id, "provider": self.networks.provider})
+        for disease, score in manifest.reference.items():
+            self.metrics.reference_score.labels(disease).set(score)
         self.warm = False
         # On a GPU, a batch fills only if as many images are at work.
         workers = max(threads, self.networks.batch_size)
@@ -87,7 +90,9 @@ class Examiner:
         jobs: deque[Future[Examined | Refusal]] = deque()
         try:
             for upload in uploads:
-                jobs.append(self.queue.submit(place, partial(self.examine, upload)))
+                # The context carries the request's id to the log.
+                job = partial(copy_context().run, self.examine, upload)
+                jobs.append(self.queue.submit(place, job))
                 if len(jobs) > self.queue.workers:
                     yield jobs.popleft().result()
             while jobs:

@@ -1,5 +1,6 @@
 """Screening files and folders, with no records."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,8 +16,11 @@ from app.screening.refusal import Refusal
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
 
-def list_files(paths: Iterable[Path]) -> list[Path]:
-    """Each file named, and all in each folder named but what a file browser hides."""
+def list_files(paths: Iterable[Path], *, closed_folders: bool = False) -> list[Path]:
+    """Each file named, and all in each folder named but what a file browser hides.
+
+    With `closed_folders`, also each link or folder that was not entered, so that it can be named.
+    """
     files = []
     for path in paths:
         if not path.is_dir():
@@ -24,7 +28,9 @@ def list_files(paths: Iterable[Path]) -> list[Path]:
             continue
         for file in sorted(path.rglob("*")):
             hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-            if file.is_file() and not hidden and file.name.lower() not in _CLUTTER:
+            if hidden or file.name.lower() in _CLUTTER:
+                continue
+            if file.is_file() or (closed_folders and _is_closed(file)):
                 files.append(file)
     return files
 
@@ -44,7 +50,7 @@ def screen_files(examiner: Examiner, files: Sequence[Path], site: str) -> Iterat
 
 def file_upload(path: Path) -> Upload:
     def open_or_refuse() -> IO[bytes]:
-        with _refusing_unreadable():
+        with refusing_unreadable():
             return _Source(path.open("rb", buffering=0))
 
     return Upload(printable(str(path)), open_or_refuse)
@@ -54,13 +60,17 @@ class _Source(BufferedReader):
     """A bad sector, or a share that drops, is the fault of one file and not of the service."""
 
     def read(self, size: int | None = -1, /) -> bytes:
-        with _refusing_unreadable():
+        with refusing_unreadable():
             return super().read(size)
 
 
 @contextmanager
-def _refusing_unreadable() -> Iterator[None]:
+def refusing_unreadable() -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise Refusal("unreadable_file", f"Cannot read the file: {error.strerror}.") from error
+
+
+def _is_closed(folder: Path) -> bool:
+    return folder.is_symlink() or not os.access(folder, os.R_OK | os.X_OK)

@@ -1,5 +1,6 @@
 """Moving an image to another eye, whose visit may then need screening again (rule 6)."""
 
+from app.pipeline.recorder import screen_again
 from app.pipeline.service import Service
 from app.records.corrections import move_image
 from app.records.filing import Unscreened
@@ -20,4 +21,4 @@ def move(service: Service, image_id: str, target: Identity, corrector: str, reas
                 move_image(session, image, target, corrector, reason, protocol, outcomes)
                 return image.visit_id
         except Unscreened as visit:
-            outcomes |= service.recorder.screen_again(visit.originals)
+            outcomes |= screen_again(service.examiner, service.store, visit.originals)

@@ -11,7 +11,7 @@ from app.imaging.colour import NOT_A_RETINA
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.submission import Place, Submission, Upload
 from app.records.audit import Action, AuditRow
-from app.records.database import Database
+from app.records.database import Database, lock
 from app.records.filing import Entry, Filing, Unscreened, file_image, find_duplicate
 from app.records.store import ImageStore
 from app.records.tables import ImageRow
@@ -46,38 +46,25 @@ class Recorder:
         with self.database.reading() as session:
             duplicate = find_duplicate(session, entry)
             sha256 = duplicate.sha256 if duplicate else None
-        if sha256 is None:
-            with upload.open() as file:
-                sha256 = self.store.put(file)
+        sha256 = sha256 or self._keep(upload)
         outcomes: dict[str, Assessment | Refusal] = {entry.image_id: examined.assessment}
         clashes = 0
         while True:
             try:
                 return self._commit(entry, sha256, outcomes)
             except Unscreened as visit:
-                outcomes |= self.screen_again(visit.originals, submission.place)
-            except IntegrityError:
+                outcomes |= screen_again(
+                    self.examiner, self.store, visit.originals, submission.place
+                )
+            except (IntegrityError, FileNotFoundError) as clash:
                 if (clashes := clashes + 1) == _MAX_CLASHES:
                     raise
+                if isinstance(clash, FileNotFoundError):
+                    sha256 = self._keep(upload)
 
-    def screen_again(
-        self, originals: dict[str, str], place: Place | None = None
-    ) -> dict[str, Assessment | Refusal]:
-        """Rule 6. It runs between transactions, so that no lock waits on a network."""
-        uploads = [Upload(name, partial(self.store.open, sha)) for name, sha in originals.items()]
-        outcomes: dict[str, Assessment | Refusal] = {}
-        for image_id, outcome in zip(
-            originals, self.examiner.examine_all(uploads, place), strict=True
-        ):
-            # Dropping an image that can no longer be read could turn a referral into an all clear.
-            if isinstance(outcome, Refusal) and outcome.code != NOT_A_RETINA:
-                raise Refusal(
-                    "rescreen_failed",
-                    "The models have changed, and an earlier image of this visit could not be "
-                    f"screened again ({outcome.code}). Tell the service's operator.",
-                )
-            outcomes[image_id] = outcome.assessment if isinstance(outcome, Examined) else outcome
-        return outcomes
+    def _keep(self, upload: Upload) -> str:
+        with upload.open() as file:
+            return self.store.put(file)
 
     def _entry(self, submission: Submission, upload: Upload, examined: Examined) -> Entry:
         identity, stated, in_file = submission.identity, submission.captured_at, None
@@ -102,6 +89,11 @@ class Recorder:
     ) -> Filed:
         with self.database.writing() as session:
             filing = file_image(session, entry, sha256, self.examiner.protocol, outcomes)
+            if not filing.duplicate:
+                # An erasure may have taken the same file since it was stored. Now none can.
+                lock(session, sha256)
+                if not self.store.has(sha256):
+                    raise FileNotFoundError
             _audit(session, entry, filing)
             visible = _may_be_told(filing.image, entry)
         self.examiner.metrics.count_disagreements(filing.before, filing.after)
@@ -109,6 +101,24 @@ class Recorder:
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
         # A clinician's note may speak of earlier visits.
         return Filed(image, replace(filing.after, review=None) if visible else None)
+
+
+def screen_again(
+    examiner: Examiner, store: ImageStore, originals: dict[str, str], place: Place | None = None
+) -> dict[str, Assessment | Refusal]:
+    """Rule 6. It runs between transactions, so that no lock waits on a network."""
+    uploads = [Upload(name, partial(store.open, sha)) for name, sha in originals.items()]
+    outcomes: dict[str, Assessment | Refusal] = {}
+    for image_id, outcome in zip(originals, examiner.examine_all(uploads, place), strict=True):
+        # Dropping an image that can no longer be read could turn a referral into an all clear.
+        if isinstance(outcome, Refusal) and outcome.code != NOT_A_RETINA:
+            raise Refusal(
+                "rescreen_failed",
+                "The models have changed, and an earlier image of this visit could not be "
+                f"screened again ({outcome.code}). Tell the service's operator.",
+            )
+        outcomes[image_id] = outcome.assessment if isinstance(outcome, Examined) else outcome
+    return outcomes
 
 
 def _audit(session: Session, entry: Entry, filing: Filing) -> None:

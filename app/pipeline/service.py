@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 
+from app.pipeline.backlog import Backlog
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.recorder import Filed, Recorder
 from app.pipeline.submission import Receipt, Submission, Upload
 from app.records.database import Database
-from app.records.store import ImageStore
+from app.records.store import ImageStore, open_store
 from app.screening.image import ImageResult, report_image
 from app.screening.refusal import Refusal
 from app.settings import Settings
@@ -20,12 +21,13 @@ class Service:
         self.settings, self.metrics = examiner.settings, examiner.metrics
         self.queue = examiner.queue
         self.recorder = Recorder(examiner, database, store)
+        self.metrics.registry.register(Backlog(database, self.settings))
 
     @classmethod
     @contextmanager
     def open(cls, settings: Settings) -> Iterator["Service"]:
         with closing(Examiner(settings)) as examiner, closing(Database.open(settings)) as database:
-            yield cls(examiner, database, ImageStore(settings.data_dir / "images"))
+            yield cls(examiner, database, open_store(settings))
 
     def screen(self, submission: Submission) -> Receipt:
         """Decode, gate and detect; record; report. Blocks until every image is on disk."""
@@ -33,7 +35,7 @@ class Service:
         with self._examining(submission) as examined:
             for upload, outcome in zip(submission.uploads, examined, strict=True):
                 filed = self._record(submission, upload, outcome)
-                self.metrics.count_image(filed.image)
+                self.metrics.count_image(filed.image, submission.site, submission.station)
                 images.append(filed.image)
                 if filed.visit:
                     visits[filed.visit.eye_id, filed.visit.visit.date] = filed.visit

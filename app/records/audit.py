@@ -1,4 +1,4 @@
-"""Who sent, read, changed or exported what. Rows are only ever added."""
+"""Who sent, read, changed or exported what. No row is ever deleted."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class Action(StrEnum):
     READ = "read"
     CHANGED = "changed"
     EXPORTED = "exported"
+    ERASED = "erased"
     REFUSED = "refused"
 
 

@@ -124,9 +124,7 @@ def _fellow_eyes(session: Session, visit: VisitRow) -> tuple[OtherVisit, ...]:
         return ()
     others = select(EyeRow).filter_by(site=eye.site, patient_id=eye.patient_id)
     for other in session.scalars(others.where(EyeRow.id != eye.id).order_by(EyeRow.id)).all():
-        # Two people can share an id.
-        pairs = ((eye.issuer, other.issuer), (eye.birth_date, other.birth_date))
-        if all(None in pair or pair[0] == pair[1] for pair in pairs):
+        if eye.may_share_a_patient_with(other):
             visits = [v for v in _visits(session, other) if v.state is not State.EMPTY]
             fellows += sorted(visits, key=lambda v: v.date != visit.date)[:1]
     return tuple(fellows)

@@ -2,14 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, create_engine, event, select, text
+from sqlalchemy import URL, ColumnElement, Connection, create_engine, event, func, make_url, select
 from sqlalchemy.orm import Session
 
 from app.records.tables import KeyRow
@@ -20,7 +20,13 @@ _PACKAGE = Path(__file__).parents[1]
 MIGRATIONS = (
     _PACKAGE / "alembic" if (_PACKAGE / "alembic").is_dir() else _PACKAGE.parent / "alembic"
 )
-_MIGRATION_LOCK = 0x5245_5449
+_POSTGRESQL_TIMEOUTS = {"connect_timeout": "10", "tcp_user_timeout": "30000"}
+"""Seconds and milliseconds. Without them, a server that vanishes holds requests for minutes."""
+_SQLITE_PRAGMAS = (
+    *("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"),
+    # Else an erased patient's rows would linger in free pages.
+    "secure_delete=ON",
+)
 
 
 class SchemaError(Exception):
@@ -30,8 +36,10 @@ class SchemaError(Exception):
 class Database:
     def __init__(self, url: str) -> None:
         # Parameters hold patients' ids, and errors end up in logs.
-        self.engine = create_engine(url, hide_parameters=True, pool_pre_ping=True, max_overflow=35)
-        if self.engine.dialect.name == "sqlite":
+        self.engine = create_engine(
+            _with_timeouts(make_url(url)), hide_parameters=True, pool_pre_ping=True, max_overflow=35
+        )
+        if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
             self._reader = self.engine
@@ -47,6 +55,17 @@ class Database:
         database.migrate()
         return database
 
+    @classmethod
+    def existing(cls, settings: Settings) -> "Database":
+        """Connect, without making or migrating anything."""
+        database = cls(settings.database)
+        if database.is_missing or database.schema() is None:
+            raise SchemaError(
+                f"There are no records in {database.place}. "
+                "Set RETINA_DATA_DIR or RETINA_DATABASE_URL as the service has it."
+            )
+        return database
+
     def reading(self) -> Session:
         """A session that sees one snapshot, and holds up no writer."""
         return Session(self._reader)
@@ -57,21 +76,52 @@ class Database:
         with Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
+    @property
+    def is_sqlite(self) -> bool:
+        return self.engine.dialect.name == "sqlite"
+
+    @property
+    def place(self) -> str:
+        """For people, so with no password."""
+        url = self.engine.url
+        return str(Path(url.database or "").absolute() if self.is_sqlite else url.set(query={}))
+
+    @property
+    def is_missing(self) -> bool:
+        """Connecting to a SQLite file would make it."""
+        return self.is_sqlite and not Path(self.place).exists()
+
+    @contextmanager
+    def turn(self, name: str) -> Iterator[bool]:
+        """Whether this replica has the named job to itself. A replica that dies gives it up."""
+        if self.is_sqlite:
+            yield True
+            return
+        with self.engine.begin() as connection:
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_lock_id(name)))))
+
+    def schema(self) -> str | None:
+        """The revision, or None for an empty database. Refuses one that is newer than the code."""
+        with self._reader.connect() as connection:
+            return _schema(connection)
+
     def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
-        with self._writer.begin() as connection:
-            if connection.dialect.name == "postgresql":
-                connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
-            current = MigrationContext.configure(connection).get_current_revision()
-            if current and current not in known:
-                raise SchemaError(
-                    f"The database has schema {current}, which is newer than this version of "
-                    "Retina Screen. It was left untouched: upgrade Retina Screen."
-                )
-            config.attributes["connection"] = connection
+        with self.writing() as session:
+            lock(session, "migrations")
+            config = _alembic()
+            config.attributes["connection"] = session.connection()
+            _schema(session.connection())
             command.upgrade(config, "head")
+
+    def require_newest_schema(self) -> None:
+        if self.schema() != newest_schema():
+            raise SchemaError("The database is older than this version. Start the service first.")
+
+    def empty_the_log(self) -> None:
+        """SQLite's write-ahead log keeps old copies of pages until this is done."""
+        if self.is_sqlite:
+            with closing(self.engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
     def ping(self) -> None:
         with self.reading() as session:
@@ -81,10 +131,47 @@ class Database:
         self.engine.dispose()
 
 
+def lock(session: Session, name: str) -> None:
+    """Wait for the name, and hold it to the transaction's end. SQLite has one writer anyway."""
+    if session.connection().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(_lock_id(name))))
+
+
+def newest_schema() -> str | None:
+    return ScriptDirectory.from_config(_alembic()).get_current_head()
+
+
+def _lock_id(name: str) -> ColumnElement[int]:
+    return func.hashtextextended(name, 0)
+
+
+def _alembic() -> Config:
+    config = Config()
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    return config
+
+
+def _schema(connection: Connection) -> str | None:
+    known = {script.revision for script in ScriptDirectory.from_config(_alembic()).walk_revisions()}
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current and current not in known:
+        raise SchemaError(
+            f"The database has schema {current}, which is newer than this version of "
+            "Retina Screen. It was left untouched: upgrade Retina Screen."
+        )
+    return current
+
+
+def _with_timeouts(url: URL) -> URL:
+    if url.get_backend_name() != "postgresql":
+        return url
+    return url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query})
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     # Leaves BEGIN to `_begin_sqlite`.
     connection.isolation_level = None
-    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.records.database import Database, lock
 from app.records.store import writing_durably
 from app.records.tables import KeyRow, now
 from app.screening.identity import parse_id
@@ -38,6 +39,7 @@ def create_key(session: Session, name: str, role: Role, site: str = DEFAULT_SITE
 
 def create_first_admin_key(session: Session, path: Path) -> bool:
     """Write an admin key to `path`, unless there has ever been one."""
+    lock(session, "first admin key")
     if session.scalar(select(KeyRow.id).filter_by(role=Role.ADMIN).limit(1)):
         return False
     with writing_durably(path) as file:
@@ -52,6 +54,23 @@ def find_caller(session: Session, key: str) -> Caller | None:
 
 def list_keys(session: Session) -> list[KeyRow]:
     return list(session.scalars(select(KeyRow).order_by(KeyRow.id)))
+
+
+def sites(session: Session) -> list[str]:
+    """Those that have ever had a key."""
+    return sorted({DEFAULT_SITE, *session.scalars(select(KeyRow.site).distinct())})
+
+
+def known_site(database: Database, name: str) -> str:
+    """Eyes that were filed under a mistyped site would be on no one's worklist."""
+    with database.reading() as session:
+        known = sites(session)
+    if (site := parse_id("The site", name)) is None or site not in known:
+        raise Refusal(
+            "unknown_site",
+            f"The sites are {', '.join(known)}. To add {name!r}, first create a key for it.",
+        )
+    return site
 
 
 def revoke_key(session: Session, name_or_id: str) -> KeyRow:

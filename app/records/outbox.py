@@ -86,10 +86,10 @@ def sources_of(session: Session, visit: VisitRow) -> list[SourceRow]:
         .where(ImageRow.visit_id == visit.id, ImageRow.withdrawn_at.is_(None))
         .order_by(ImageRow.received_at)
     )
-    return [source for source in sources if _same_patient(source.header, visit.eye)]
+    return [source for source in sources if same_patient(source.header, visit.eye)]
 
 
-def _same_patient(header: Header, eye: EyeRow) -> bool:
+def same_patient(header: Header, eye: EyeRow) -> bool:
     issuer = parse_id("issuer", header["IssuerOfPatientID"])
     same_issuer = None in (issuer, eye.issuer) or issuer == eye.issuer
     return same_issuer and parse_id("patient", header["PatientID"]) == eye.patient_id

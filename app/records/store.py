@@ -1,22 +1,25 @@
 """Original files, each under its SHA-256."""
 
+import fcntl
 import hashlib
 import os
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from mimetypes import guess_extension
 from pathlib import Path
 from typing import IO
 
 from app.imaging.decode import DICOM
+from app.settings import Settings
+
+IMAGES = "images"
 
 
-class ImageStore:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._partials = folder / "partial"
+class ImageStore(ABC):
+    """Every failure is an `OSError`, and a missing file is a `FileNotFoundError`."""
 
     def put(self, file: IO[bytes]) -> str:
         """Return the file's address, once it would survive a power cut."""
@@ -24,27 +27,83 @@ class ImageStore:
         file.seek(0)
         while chunk := file.read(2**20):
             digest.update(chunk)
-        path = self._path(digest.hexdigest())
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._partials.mkdir(exist_ok=True)
         file.seek(0)
-        with writing_durably(path, self._partials) as copy:
-            shutil.copyfileobj(file, copy, 2**20)
-        # Another thread may have made these folders a moment ago, and not yet synced them.
-        for folder in path.parents[1:4]:
-            _sync(folder)
-        return path.name
+        self._write(digest.hexdigest(), file)
+        return digest.hexdigest()
+
+    def intact(self, sha256: str) -> bytes | None:
+        """The file's content, unless it is missing or altered."""
+        with suppress(FileNotFoundError), self.open(sha256) as file:
+            if hashlib.sha256(content := file.read()).hexdigest() == sha256:
+                return content
+        return None
+
+    @abstractmethod
+    def open(self, sha256: str) -> IO[bytes]: ...
+
+    @abstractmethod
+    def has(self, sha256: str) -> bool: ...
+
+    @abstractmethod
+    def delete(self, sha256: str) -> None:
+        """A file that is not there is no error."""
+
+    @abstractmethod
+    def sweep(self) -> None:
+        """Delete the half-written files that a crash left. None of them was acknowledged."""
+
+    @abstractmethod
+    def _write(self, sha256: str, file: IO[bytes]) -> None: ...
+
+
+def open_store(settings: Settings) -> ImageStore:
+    if settings.s3_bucket is None:
+        return FolderStore(settings.data_dir / IMAGES)
+    from app.records.bucket import BucketStore
+
+    return BucketStore(settings.s3_bucket, settings.s3_endpoint)
+
+
+def place_of(sha256: str) -> str:
+    """The same in a folder and in a bucket, so that any copying tool moves one to the other."""
+    return f"{sha256[:2]}/{sha256[2:4]}/{sha256}"
+
+
+class FolderStore(ImageStore):
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._partials = folder / "partial"
 
     def open(self, sha256: str) -> IO[bytes]:
         return self._path(sha256).open("rb")
 
+    def has(self, sha256: str) -> bool:
+        return self._path(sha256).is_file()
+
+    def delete(self, sha256: str) -> None:
+        with suppress(FileNotFoundError):
+            self._path(sha256).unlink()
+            sync(self._path(sha256).parent)
+
     def sweep(self) -> None:
-        """Delete the half-written files that a crash left. None of them was acknowledged."""
         for partial in self._partials.glob("*.partial"):
-            partial.unlink(missing_ok=True)
+            # One that is locked is being written by another process, such as an import.
+            with suppress(BlockingIOError, FileNotFoundError), partial.open("rb+") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                partial.unlink()
+
+    def _write(self, sha256: str, file: IO[bytes]) -> None:
+        path = self._path(sha256)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._partials.mkdir(exist_ok=True)
+        with writing_durably(path, self._partials) as copy:
+            shutil.copyfileobj(file, copy, 2**20)
+        # Another thread may have made these folders a moment ago, and not yet synced them.
+        for folder in path.parents[1:4]:
+            sync(folder)
 
     def _path(self, sha256: str) -> Path:
-        return self.folder / sha256[:2] / sha256[2:4] / sha256
+        return self.folder / place_of(sha256)
 
 
 def file_name(image_id: str, media_type: str) -> str:
@@ -59,17 +118,18 @@ def writing_durably(path: Path, scratch: Path | None = None) -> Iterator[IO[byte
     descriptor, partial = tempfile.mkstemp(dir=scratch or path.parent, suffix=".partial")
     try:
         with os.fdopen(descriptor, "wb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        Path(partial).replace(path)
+            Path(partial).replace(path)
     finally:
         Path(partial).unlink(missing_ok=True)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -78,6 +78,11 @@ class EyeRow(Base):
     def identity(self) -> Identity:
         return Identity(self.eye_id, self.patient_id, self.laterality, self.issuer, self.birth_date)
 
+    def may_share_a_patient_with(self, other: "EyeRow") -> bool:
+        """Two people can share an id."""
+        pairs = ((self.issuer, other.issuer), (self.birth_date, other.birth_date))
+        return all(None in pair or pair[0] == pair[1] for pair in pairs)
+
 
 class VisitRow(Base):
     """A report is worked out from results. Its outcome is copied here for worklists to sort by."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from sqlalchemy import ColumnElement, or_, select, tuple_
+from sqlalchemy import ColumnElement, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.records.reports import visit_reports
@@ -85,6 +85,24 @@ def read_all(reading: Callable[[], Session], selection: Selection) -> Iterator[P
         if page.next is None:
             return
         selection = replace(selection, after=page.next)
+
+
+def backlog(
+    session: Session, site: str, today: dt.date
+) -> dict[Recommendation, tuple[int, dt.date]]:
+    """How many visits are open, and the day of the oldest, or else today."""
+    found = dict.fromkeys(PRIORITIES.values(), (0, today))
+    stretches = session.execute(
+        select(VisitRow.priority, func.count(), func.min(VisitRow.date))
+        .where(VisitRow.site == site, VisitRow.state.in_(_STATES[Show.OPEN]))
+        .where((VisitRow.state != State.RETAKE) | (VisitRow.date < today))
+        .group_by(VisitRow.state, VisitRow.priority)
+    )
+    for priority, visits, day in stretches:
+        count, oldest = found[PRIORITIES[priority]]
+        found[PRIORITIES[priority]] = count + visits, min(oldest, day)
+    del found[Recommendation.NO_REFERRAL]
+    return found
 
 
 def _of_priority(

@@ -13,6 +13,7 @@ ROLES = {
     ("post", "/dicom-web/studies"): "station",
     ("post", "/dicom-web/studies/{study}"): "station",
     ("get", "/v1/audit"): "admin",
+    ("post", "/v1/erasures"): "admin",
     ("get", "/v1/eyes/{eye_id}/report.pdf"): "clinician",
     ("get", "/v1/eyes/{eye_id}/report.fhir"): "clinician",
     ("get", "/v1/eyes/{eye_id}/chart"): "clinician",
@@ -127,6 +128,7 @@ def test_no_route_reaches_another_sites_eye_image_or_case(clinic):
             assert status(method, path, "north") in (200, 409), path
 
 
+@pytest.mark.sqlite
 def test_no_key_is_stored(clinic):
     key = clinic.key("station").encode()
     files = list(clinic.service.settings.data_dir.iterdir())

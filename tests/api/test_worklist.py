@@ -58,6 +58,7 @@ def test_pages_hold_each_visit_once(clinic, doctor, show, limit):
     assert eyes == doctor.worklist(show=show)
 
 
+@pytest.mark.sqlite
 def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
     engine, queries = clinic.database.engine, set()
     event.listen(engine, "before_cursor_execute", lambda *call: queries.add(call[2:4]))

@@ -6,20 +6,11 @@ from io import FileIO, StringIO
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from app.cli import cli
 from app.sample import SAMPLE_IMAGE
 from tests.bundles import tiny_bundle
 from tests.clinic import COMMAND, as_server, environment
 from tests.pictures import photograph
-
-
-@pytest.fixture
-def run(make_settings, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    usual = environment(make_settings())
-    return lambda *arguments, **env: CliRunner().invoke(cli, arguments, env=usual | env)
 
 
 @pytest.fixture

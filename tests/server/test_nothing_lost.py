@@ -15,7 +15,7 @@ from sqlalchemy import select, text
 from app.records.audit import AuditRow
 from app.records.outbox import OutboxRow
 from app.records.reports import visit_report
-from app.records.store import ImageStore
+from app.records.store import FolderStore
 from app.records.tables import EyeRow, ImageRow, ResultRow, VisitRow
 from tests.clinic import as_server, eventually
 from tests.dicoms import optos
@@ -64,7 +64,7 @@ def test_what_was_acknowledged_survives_any_kill(make_settings):
             for running in stations:
                 running.result()
 
-    store = ImageStore(settings.data_dir / "images")
+    store = FolderStore(settings.data_dir / "images")
     with as_server(settings) as clinic, clinic.database.reading() as session:
         assert session.scalar(text("PRAGMA integrity_check")) == "ok"
         images, visits = (

@@ -17,12 +17,17 @@ def test_the_first_start_makes_an_admin_key_and_the_log_names_no_one(make_settin
         key = key_file.read_text().strip()
         clinic.screen(("secret.jpg", photograph()), eye_id="secret/%2F 眼")
         report = clinic.report("secret/%2F 眼")
-        clinic.client.get("/secret")
+        proxied = clinic.client.get("/healthz", headers={"X-Request-ID": "5" * 32})
+        unknown = clinic.client.get("/secret", headers={"X-Request-ID": "secret"})
+        clinic.client.get("/healthz")
         clinic.process.kill()
     assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
     log = clinic.log.read_text()
     assert str(key_file) in log and "POST /v1/screen 200" in log
     assert "secret" not in log and key not in log
+    lines = {line["request_id"]: line for line in map(json.loads, log.splitlines())}
+    assert lines[unknown.headers["X-Request-ID"]]["status"] == 404
+    assert lines[proxied.headers["X-Request-ID"]] is lines["5" * 32]
 
     key_file.unlink()
     with as_server(settings) as clinic:

@@ -1,0 +1,91 @@
+"""The files of an archive, and what their names or a table say of each."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from app.exchange.coding import Coding
+from app.exchange.image_paths import ImageFolder, portable
+from app.exchange.labels import open_table, row_identity
+from app.imaging.decode import HEAD_BYTES, is_dicom, is_image
+from app.pipeline.files import file_upload, list_files, refusing_unreadable
+from app.pipeline.submission import printable
+from app.screening.dates import Moment, parse_moment
+from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.refusal import Refusal
+from app.watch.names import NamePattern
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    path: Path
+    version: tuple[int, int]
+    """The file's size, and when it was last written."""
+    identity: Identity
+    moment: Moment | None
+    by_name: bool
+    """A name gives way to what the file says of itself. A table's word stands, as a station's."""
+
+    def digest(self, site: str) -> str:
+        claim = site, str(self.path), self.version, astuple(self.identity), str(self.moment)
+        return hashlib.sha256(json.dumps(claim, default=str).encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True)
+class Refused:
+    file: str
+    code: str
+    message: str
+
+    @classmethod
+    def of(cls, file: object, refusal: Refusal) -> "Refused":
+        return cls(printable(str(file)), refusal.code, refusal.message)
+
+
+def list_folder(folder: Path, pattern: NamePattern) -> Iterator[Listed | Refused]:
+    folder = folder.resolve()
+    for path in list_files([folder], closed_folders=True):
+        try:
+            if path.is_dir():
+                raise Refusal("closed_folder", "A link, or not readable. Import it by itself.")
+            if path.name.upper() != "DICOMDIR":
+                yield _named(path, pattern)
+        except Refusal as refusal:
+            yield Refused.of(path, refusal)
+
+
+def list_table(table: Path, coding: Coding) -> Iterator[Listed | Refused]:
+    """Its paths start beside the table."""
+    folder = ImageFolder(table.resolve().parent)
+    for row in open_table(table, coding).rows:
+        image = row.cells["image"]
+        try:
+            identity, moment = row_identity(row.cells), row.cells.get("date", "")
+            if not (path := image and folder.find(portable(image))):
+                raise Refusal("missing_file", f"There is no such file in {folder.folder}.")
+            yield Listed(path, version(path), identity, parse_moment("date", moment), False)
+        except Refusal as refusal:
+            yield Refused.of(image, Refusal(refusal.code, f"Row {row.number}: {refusal}"))
+
+
+def version(path: Path) -> tuple[int, int]:
+    with refusing_unreadable():
+        status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _named(path: Path, pattern: NamePattern) -> Listed:
+    try:
+        named = pattern.read(path)
+        ids = parse_id("eye", named.eye_id or ""), parse_id("patient", named.patient_id or "")
+        identity, moment = Identity(*ids, parse_side(named.laterality or "")), named.moment()
+    except Refusal:
+        with file_upload(path).open() as file:
+            head = file.read(HEAD_BYTES)
+        # A DICOM file needs no name, and what is no image at all has a better reason coming.
+        if is_image(head) and not is_dicom(head):
+            raise
+        identity, moment = Identity(), None
+    return Listed(path, version(path), identity, moment, True)

@@ -1,0 +1,89 @@
+"""retina-screen import"""
+
+import sys
+from collections import Counter
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.failures import explained, load_settings
+from app.screening.dates import day_of, parse_moment
+from app.watch.names import OPTOS, NamePattern
+
+
+def import_(
+    source: Annotated[
+        Path, typer.Argument(exists=True, help="A folder, or a CSV or xlsx table of files.")
+    ],
+    site: Annotated[str, typer.Option(help="The site that the eyes belong to.")] = "default",
+    pattern: Annotated[
+        str, typer.Option(help="In a folder: how files that are not DICOM are named.")
+    ] = OPTOS,
+    column: Annotated[
+        list[str] | None, typer.Option(help="In a table: rename a column, as in MRN=patient.")
+    ] = None,
+    date: Annotated[str, typer.Option(help="The visit's day, for files that have none.")] = "",
+    to_pacs: Annotated[
+        bool, typer.Option("--to-pacs", help="Have the service send each study its report.")
+    ] = False,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Screen on this Ray cluster.")
+    ] = None,
+) -> None:
+    """Screen an archive into the database. Run it again to resume. Prints the refused files."""
+    if ray in ("", "local"):
+        raise typer.BadParameter("--ray needs the address of a cluster that is running.")
+
+    from app.archive.importing import Examine, Import, examine_here
+    from app.archive.listing import Listed, Refused, list_folder, list_table
+    from app.cli.output import with_progress
+    from app.exchange.coding import Coding
+    from app.exchange.spreadsheet import write_row
+    from app.pipeline.service import Service
+    from app.records.keys import known_site
+
+    counts, output = Counter[str](), sys.stdout
+
+    def refuse(refused: Refused) -> None:
+        # On a terminal, the progress bar has put a stream of its own in place.
+        stream = sys.stdout if output.isatty() else output
+        if not counts["refused"]:
+            write_row(stream, ("image", "code", "message"))
+        counts["refused"] += 1
+        write_row(stream, (refused.file, refused.code, refused.message))
+        stream.flush()
+
+    # Ray prints its notices on standard output, where they would spoil the table.
+    with explained(), redirect_stdout(sys.stderr):
+        examine: Examine = examine_here
+        if ray:
+            from app.archive.cluster import examine_on_ray
+
+            examine = partial(examine_on_ray, ray)
+        day = parse_moment("--date", date)
+        listing = list(
+            list_folder(source, NamePattern(pattern))
+            if source.is_dir()
+            else list_table(source, Coding.parse(column or (), ()))
+        )
+        if not listing:
+            raise typer.BadParameter("There are no files to import there.")
+        with Service.open(load_settings()) as service:
+            job = Import(service, known_site(service.database, site), day and day_of(day), to_pacs)
+            files = [entry for entry in listing if isinstance(entry, Listed)]
+            remaining = job.remaining(files)
+            counts["imported before"] = len(files) - len(remaining)
+            for entry in listing:
+                if isinstance(entry, Refused):
+                    refuse(entry)
+            for outcome in with_progress(job.run(remaining, examine), len(remaining)):
+                if isinstance(outcome, Refused):
+                    refuse(outcome)
+                else:
+                    counts["repeated" if outcome.duplicate else outcome.status] += 1
+    kinds = ("screened", "ungradable", "repeated", "imported before", "refused")
+    print(", ".join(f"{counts[kind]} {kind}" for kind in kinds) + ".", file=sys.stderr)
+    raise typer.Exit(1 if counts["refused"] else 0)

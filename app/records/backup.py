@@ -1,0 +1,130 @@
+"""A consistent copy of the database and its originals, laid out as a data folder."""
+
+import shutil
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.orm import Session
+
+from app.records.database import Database, lock
+from app.records.schema import TABLES
+from app.records.store import IMAGES, FolderStore, ImageStore, sync
+from app.records.tables import ImageRow
+from app.screening.refusal import Refusal
+from app.settings import DATABASE_FILE
+
+Track: TypeAlias = Callable[[Sequence[str]], Iterable[str]]
+"""Shows progress through a list."""
+_ROWS_AT_ONCE = 1000
+
+
+@dataclass(frozen=True)
+class Copy:
+    originals: int
+    damaged: list[str]
+    """The addresses of those that were missing or altered, and so not copied."""
+
+
+def back_up(database: Database, store: ImageStore, folder: Path, track: Track = iter) -> Copy:
+    """The database is put in place last, so a folder that has one is a whole backup."""
+    if not database.is_sqlite:
+        raise Refusal(
+            "not_sqlite",
+            "Back up PostgreSQL with pg_dump, and then copy the images: see docs/backups.md.",
+        )
+    if folder.exists() and any(folder.iterdir()):
+        raise Refusal("not_empty", f"{folder} is not empty. Name a new folder for each backup.")
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    snapshot, copies = folder / "unfinished.db", FolderStore(folder / IMAGES)
+    copied: set[str] = set()
+    damaged: set[str] = set()
+    while True:
+        wanted = _snapshot(database, snapshot)
+        # An original is stored before its row, so one that is gone was erased, or is lost.
+        # A second snapshot tells which.
+        new = sorted(wanted - copied - damaged)
+        failed = set(_copy_originals(store, copies, track(new)))
+        copied, damaged = copied | (set(new) - failed), damaged | failed
+        if not failed:
+            break
+    for erased in copied - wanted:
+        copies.delete(erased)
+    sync(snapshot)
+    snapshot.rename(folder / DATABASE_FILE)
+    sync(folder)
+    return Copy(len(wanted & copied), sorted(wanted & damaged))
+
+
+def restore(
+    folder: Path, database: Database, store: ImageStore, scratch: Path, track: Track = iter
+) -> Copy:
+    """Into an empty database of either kind. Its rows appear at once, after their originals."""
+    with database.reading() as session:
+        _require_empty(session)
+    with TemporaryDirectory(dir=scratch) as temporary:
+        # The backup may have an older schema, and is never written to.
+        file = shutil.copyfile(folder / DATABASE_FILE, Path(temporary, DATABASE_FILE))
+        with closing(Database(f"sqlite:///{file}")) as backup:
+            if backup.schema() is None:
+                raise Refusal("not_a_backup", f"{folder / DATABASE_FILE} holds no records.")
+            backup.migrate()
+            wanted = sorted(addresses(backup))
+            damaged = _copy_originals(FolderStore(folder / IMAGES), store, track(wanted))
+            with backup.reading() as source, database.writing() as target:
+                _copy_rows(source, target)
+    return Copy(len(wanted) - len(damaged), damaged)
+
+
+def addresses(database: Database) -> set[str]:
+    """Of every original that is on record."""
+    with database.reading() as session:
+        return set(session.scalars(select(ImageRow.sha256)))
+
+
+def _snapshot(database: Database, file: Path) -> set[str]:
+    file.unlink(missing_ok=True)
+    with closing(database.engine.raw_connection()) as connection:
+        connection.cursor().execute("VACUUM INTO ?", [str(file)])
+    with closing(Database(f"sqlite:///{file}")) as snapshot:
+        return addresses(snapshot)
+
+
+def _copy_originals(source: ImageStore, target: ImageStore, wanted: Iterable[str]) -> list[str]:
+    damaged = []
+    for sha256 in wanted:
+        if (content := source.intact(sha256)) is None:
+            damaged.append(sha256)
+        else:
+            target.put(BytesIO(content))
+    return damaged
+
+
+def _require_empty(session: Session) -> None:
+    if any(
+        session.execute(select(1).select_from(t).limit(1)).first() for t in TABLES.sorted_tables
+    ):
+        raise Refusal(
+            "not_empty",
+            "The database already holds keys or records, and was left as it is. "
+            "Restore into a new RETINA_DATA_DIR or a new database, before its first start.",
+        )
+
+
+def _copy_rows(source: Session, target: Session) -> None:
+    lock(target, "restore")
+    _require_empty(target)
+    for table in TABLES.sorted_tables:
+        rows = source.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE})
+        for some in rows.mappings().partitions():
+            target.execute(insert(table), [dict(row) for row in some])
+        serial = table.autoincrement_column
+        if serial is not None and target.connection().dialect.name == "postgresql":
+            sequence = func.pg_get_serial_sequence(table.name, serial.name)
+            target.execute(select(func.setval(sequence, func.max(serial))))
