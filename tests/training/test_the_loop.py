@@ -3,11 +3,15 @@
 from io import BytesIO
 from zipfile import ZipFile
 
+import pytest
+
 from app.exchange.labels import read_labels
+from app.inference.bundle import Bundle
 from tests.clinic import codes
 from tests.clinician import Clinician
 from tests.pictures import DISEASES, photograph
-from tests.tables import lab
+from tests.tables import lab, settings
+from tests.training.starts import shipped_in_miniature
 
 
 def test_blind_grades_validate_a_bundle_which_then_clears_eyes(open_clinic, bundle, tmp_path):
@@ -43,3 +47,24 @@ def test_blind_grades_validate_a_bundle_which_then_clears_eyes(open_clinic, bund
     ):
         [report] = validated.screen(photograph(seed, **traits), eye_id=str(seed), site=site)["eyes"]
         assert report["recommendation"] == recommendation
+
+
+@pytest.mark.trains
+def test_reviews_adapt_a_bundle(clinic, bundle, tmp_path):
+    doctor = Clinician(clinic)
+    for seed in range(20):
+        shows, label, final = (
+            (0.9, "present", "refer") if seed % 2 else (0.1, "absent", "no_referral")
+        )
+        clinic.screen(
+            photograph(seed, diabetic_retinopathy=shows),
+            patient_id=f"synthetic {seed}",
+            laterality="L",
+        )
+        doctor.review(f"synthetic {seed}-L", final, findings={"diabetic_retinopathy": label})
+    ZipFile(BytesIO(doctor.get("/v1/labels.zip").content)).extractall(export := tmp_path / "export")
+    start = shipped_in_miniature(tmp_path / "start", bundle)
+    places = "--models", start, "--out", tmp_path / "new", "--work", tmp_path
+    brief = settings({"epochs": 2, "batches_per_epoch": 2, "batch_size": 4})
+    lab("train", "quick", "--data", export / "reviews.csv", *places, *brief)
+    assert Bundle.open(tmp_path / "new").id != Bundle.open(start).id
