@@ -78,7 +78,10 @@ def make_settings(request, tmp_path, bundle):
     """This test's data folder and the tiny bundle. `models=None` is the shipped bundle."""
     usual = {"data_dir": tmp_path / "data", "models": bundle, "time_zone": "UTC", "threads": 2}
     if request.config.getoption("postgres") and not request.node.get_closest_marker("sqlite"):
-        usual["database_url"] = request.getfixturevalue("postgres").new_database()
+        postgres = request.getfixturevalue("postgres")
+        usual["database_url"] = postgres.new_database()
+        # Deleting hundreds of them at the end, once they have reached the disk, takes minutes.
+        request.addfinalizer(lambda: postgres.drop(usual["database_url"]))
     return lambda **changes: Settings(**usual | changes)
 
 

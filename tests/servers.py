@@ -58,9 +58,15 @@ class Postgres:
     def new_database(self):
         """An empty one's URL."""
         name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{self.address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name}")
         return f"{self.address}/{name}"
+
+    def drop(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, sql):
+        with psycopg.connect(f"{self.address}/postgres", autocommit=True) as connection:
+            connection.execute(sql)
 
 
 @contextmanager
