@@ -13,6 +13,8 @@ from app.cli.failures import explained, load_settings
 from app.screening.dates import day_of, parse_moment
 from app.watch.names import OPTOS, NamePattern
 
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+
 
 def import_(
     source: Annotated[
@@ -36,6 +38,10 @@ def import_(
     """Screen an archive into the database. Run it again to resume. Prints the refused files."""
     if ray in ("", "local"):
         raise typer.BadParameter("--ray needs the address of a cluster that is running.")
+    if not source.is_dir() and source.suffix.lower() not in _TABLES:
+        raise typer.BadParameter("Name a folder of images, or a CSV or xlsx table that lists them.")
+
+    from rich.console import Console
 
     from app.archive.importing import Examine, Import, examine_here
     from app.archive.listing import Listed, Refused, list_folder, list_table
@@ -64,11 +70,12 @@ def import_(
 
             examine = partial(examine_on_ray, ray)
         day = parse_moment("--date", date)
-        listing = list(
-            list_folder(source, NamePattern(pattern))
-            if source.is_dir()
-            else list_table(source, Coding.parse(column or (), ()))
-        )
+        with Console(stderr=True).status("Listing the files"):
+            listing = list(
+                list_folder(source, NamePattern(pattern))
+                if source.is_dir()
+                else list_table(source, Coding.parse(column or (), ()))
+            )
         if not listing:
             raise typer.BadParameter("There are no files to import there.")
         with Service.open(load_settings()) as service:

@@ -2,14 +2,15 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, insert, select, text
+from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
 from app.records.database import Database, lock
@@ -72,8 +73,10 @@ def restore(
         # The backup may have an older schema, and is never written to.
         file = shutil.copyfile(folder / DATABASE_FILE, Path(temporary, DATABASE_FILE))
         with closing(Database(f"sqlite:///{file}")) as backup:
-            if backup.schema() is None:
-                raise Refusal("not_a_backup", f"{folder / DATABASE_FILE} holds no records.")
+            if not _is_sound(backup):
+                raise Refusal(
+                    "damaged", f"{folder / DATABASE_FILE} is damaged. Use another backup."
+                )
             backup.migrate()
             wanted = sorted(addresses(backup))
             damaged = _copy_originals(FolderStore(folder / IMAGES), store, track(wanted))
@@ -104,6 +107,12 @@ def _copy_originals(source: ImageStore, target: ImageStore, wanted: Iterable[str
         else:
             target.put(BytesIO(content))
     return damaged
+
+
+def _is_sound(backup: Database) -> bool:
+    with suppress(DatabaseError), backup.reading() as session:
+        return session.scalar(text("PRAGMA integrity_check")) == "ok" and bool(backup.schema())
+    return False
 
 
 def _require_empty(session: Session) -> None:

@@ -10,6 +10,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import URL, ColumnElement, Connection, create_engine, event, func, make_url, select
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
 from app.records.tables import KeyRow
@@ -37,7 +38,7 @@ class Database:
     def __init__(self, url: str) -> None:
         # Parameters hold patients' ids, and errors end up in logs.
         self.engine = create_engine(
-            _with_timeouts(make_url(url)), hide_parameters=True, pool_pre_ping=True, max_overflow=35
+            _parse(url), hide_parameters=True, pool_pre_ping=True, max_overflow=35
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
@@ -120,8 +121,9 @@ class Database:
     def empty_the_log(self) -> None:
         """SQLite's write-ahead log keeps old copies of pages until this is done."""
         if self.is_sqlite:
-            with closing(self.engine.raw_connection()) as connection:
-                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            # Writers wait while this waits for readers, and a backup reads for minutes.
+            with closing(sqlite3.connect(self.place, timeout=2)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def ping(self) -> None:
         with self.reading() as session:
@@ -162,7 +164,16 @@ def _schema(connection: Connection) -> str | None:
     return current
 
 
-def _with_timeouts(url: URL) -> URL:
+def _parse(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except ValueError:
+        url = None
+    # Any later error would quote the piece of the password that was taken for a host or a port.
+    if url is None or (url.host and "@" in f"{url.host}{url.database}"):
+        raise ArgumentError(
+            "Its URL is malformed. Percent-encode the password, or put it in PGPASSWORD."
+        )
     if url.get_backend_name() != "postgresql":
         return url
     return url.set(query={**_POSTGRESQL_TIMEOUTS, **url.query})

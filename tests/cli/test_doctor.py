@@ -43,8 +43,9 @@ def test_a_newer_database_and_an_open_folder_are_found(doctor, clinic, tmp_path)
     assert "upgrade Retina Screen" in faults["database"] and "chmod" in faults["disk"]
 
 
-def test_an_unreachable_database_is_named_without_its_password(doctor):
-    faults = doctor(RETINA_DATABASE_URL=f"postgres://me:hunter2@127.0.0.1:{free_port()}/retina")
+@pytest.mark.parametrize("password", ["hunter2", "a@hunter2", "a@b:hunter2", "a@b/hunter2"])
+def test_an_unreachable_database_is_named_without_its_password(doctor, password):
+    faults = doctor(RETINA_DATABASE_URL=f"postgres://me:{password}@127.0.0.1:{free_port()}/retina")
     assert "RETINA_DATABASE_URL" in faults["database"] and "hunter2" not in str(faults)
 
 

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -120,3 +121,10 @@ def test_a_backup_before_an_upgrade_migrates_nothing(make_settings, run, restore
     kept = (tmp_path / "backup/retina.db").read_bytes()
     assert restore().database.schema() == newest_schema()
     assert (tmp_path / "backup/retina.db").read_bytes() == kept
+
+
+@pytest.mark.parametrize("kept", [0, 10, 50_000])
+def test_a_backup_that_was_cut_short_is_refused(clinic, run, tmp_path, kept):
+    run("backup", "backup")
+    os.truncate(tmp_path / "backup/retina.db", kept)
+    assert "is damaged" in run("restore", "backup", RETINA_DATA_DIR="new").stderr
