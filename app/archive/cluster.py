@@ -3,7 +3,9 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ import ray.data
 from ray.exceptions import RayError
 
 from app.archive.importing import examine_here
+from app.inference.bundle import BundleError
 from app.pipeline.examiner import Examined, Examiner
 from app.screening.refusal import Refusal
 from app.settings import Settings
@@ -22,15 +25,22 @@ _FILES_A_TASK = 8
 class _Worker:
     def __init__(self, settings: Settings, bundle_id: str) -> None:
         self.settings, self.bundle_id = settings, bundle_id
-        self.examiner: Examiner | None = None
 
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
-        # Ray restarts a worker whose constructor fails, but reports a call that does.
-        self.examiner = self.examiner or Examiner(self.settings)
-        if (found := self.examiner.protocol.bundle_id) != self.bundle_id:
-            raise ValueError(f"A worker has the bundle {found}, and this machine {self.bundle_id}.")
         files = [Path(os.fsdecode(path)) for path in batch["item"]]
-        return {"outcome": [pickle.dumps(each) for each in examine_here(self.examiner, files)]}
+        try:
+            outcomes = [*examine_here(self.examiner, files)]
+        except BundleError as error:
+            # As a value, since Ray buries a raised error's message in text of its own.
+            return {"outcome": [pickle.dumps(BundleError(f"On a Ray worker: {error}"))]}
+        return {"outcome": [*map(pickle.dumps, outcomes)]}
+
+    @cached_property
+    def examiner(self) -> Examiner:
+        examiner = Examiner(self.settings)
+        if (found := examiner.protocol.bundle_id) != self.bundle_id:
+            raise BundleError(f"The bundle is {found}. Give every node {self.bundle_id}.")
+        return examiner
 
 
 def examine_on_ray(
@@ -53,10 +63,25 @@ def examine_on_ray(
                 num_cpus=1,
             )
             for batch in outcomes.iter_batches(batch_size=None):
-                yield from map(pickle.loads, batch["outcome"])
+                for outcome in map(pickle.loads, batch["outcome"]):
+                    if isinstance(outcome, BundleError):
+                        raise outcome
+                    yield outcome
     except RayError as error:
-        cause = str(error).strip().splitlines()[-1]
-        raise Refusal("cluster_failed", f"The Ray cluster failed: {cause}") from error
+        raise Refusal("cluster_failed", f"The Ray cluster failed: {error}") from error
+
+
+def require_cluster(address: str) -> None:
+    """Ray itself would try a dead address for many minutes, and start a cluster for `local`."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, ValueError, OverflowError):
+        raise Refusal(
+            "no_cluster", f"No Ray cluster answers at {address!r}. Give HOST:PORT, or auto."
+        ) from None
 
 
 def _configure() -> None:

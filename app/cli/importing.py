@@ -36,8 +36,6 @@ def import_(
     ] = None,
 ) -> None:
     """Screen an archive into the database. Run it again to resume. Prints the refused files."""
-    if ray in ("", "local"):
-        raise typer.BadParameter("--ray needs the address of a cluster that is running.")
     if not source.is_dir() and source.suffix.lower() not in _TABLES:
         raise typer.BadParameter("Name a folder of images, or a CSV or xlsx table that lists them.")
 
@@ -65,9 +63,10 @@ def import_(
     # Ray prints its notices on standard output, where they would spoil the table.
     with explained(), redirect_stdout(sys.stderr):
         examine: Examine = examine_here
-        if ray:
-            from app.archive.cluster import examine_on_ray
+        if ray is not None:
+            from app.archive.cluster import examine_on_ray, require_cluster
 
+            require_cluster(ray)
             examine = partial(examine_on_ray, ray)
         day = parse_moment("--date", date)
         with Console(stderr=True).status("Listing the files"):

@@ -10,6 +10,7 @@ import pytest
 
 from app.archive import importing
 from app.records.database import Database
+from tests.bundles import tiny_bundle
 from tests.clinic import free_port
 from tests.dicoms import optos
 from tests.histories import every_report
@@ -19,9 +20,14 @@ from tests.servers import running, wait_for
 pytestmark = pytest.mark.server
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+@pytest.fixture(scope="module")
+def cluster():
     """Its address and process. It listens on loopback, and calls no one."""
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        yield from start_cluster(monkeypatch)
+
+
+def start_cluster(monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     # Else Ray reports to its makers that statistics are off.
@@ -94,3 +100,22 @@ def test_a_cluster_that_loses_its_workers_gives_the_same_records(
         closing(Database("sqlite:///here/retina.db")) as alone,
     ):
         assert every_report(on_ray) == every_report(alone) and len(every_report(alone)) > 20
+
+
+def test_a_worker_with_another_bundle_stops_the_import(run, cluster, tmp_path, monkeypatch):
+    (tmp_path / "archive").mkdir()
+    (tmp_path / "archive/a.dcm").write_bytes(optos())
+    manifest = tiny_bundle(tmp_path / "models") / "manifest.json"
+
+    def swap_the_bundle(_job, files):
+        manifest.write_text(manifest.read_text() + " ")
+        return files
+
+    monkeypatch.setattr(importing.Import, "remaining", swap_the_bundle)
+    result = run("import", "archive", "--ray", cluster[0], RETINA_MODELS="models")
+    assert result.exit_code == 1 and "Give every node" in result.stderr
+
+
+def test_an_address_with_no_cluster_is_refused_at_once(run):
+    for address in (f"127.0.0.1:{free_port()}", "local"):
+        assert "No Ray cluster answers" in run("import", ".", "--ray", address).stderr
