@@ -177,10 +177,13 @@ def test_zoom_heatmaps_and_a_move_to_the_fellow_eye(server, site, page):
     full = viewer.locator("img").nth(1)
     expect(full).to_have_js_property("naturalWidth", 2400)
     expect(full).to_have_css("width", "2400px")
+    page.set_viewport_size({"width": 820, "height": 1180})
+    expect(full).not_to_have_css("width", "2400px")
+    assert full.bounding_box()["width"] > 4 * viewer.bounding_box()["width"], "The zoom was lost."
     choose(page, "Heatmap", "Glaucoma")
     loaded(viewer.locator(".heatmap"))
     assert viewer.locator(".heatmap").bounding_box() == full.bounding_box()
-    expect(full).not_to_have_css("width", "2400px")
+    assert full.bounding_box()["width"] < 1.01 * viewer.bounding_box()["width"]
     choose(page, "Heatmap", "None")
     expect(page.locator(".heatmap")).to_have_count(0)
 

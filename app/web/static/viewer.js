@@ -19,10 +19,18 @@ function open(element) {
     maxZoom: 3,
     zoomSnap: 0,
     scrollWheelZoom: false,
+    trackResize: false,
   });
-  const fit = () => view.invalidateSize().fitBounds(bounds, { animate: false });
+  // What is in view stays in view when a tablet is turned, or the image goes full screen.
+  let inView;
+  const show = (area) => {
+    view.invalidateSize().fitBounds(area, { animate: false });
+    inView = area;
+  };
+  const fit = () => show(bounds);
   fit();
-  new ResizeObserver(fit).observe(element);
+  view.on("moveend", () => (inView = view.getBounds()));
+  new ResizeObserver(() => show(inView)).observe(element);
   const preview = L.imageOverlay(`${address}/rendition?size=preview`, bounds, {
     alt: "Retinal image",
   }).addTo(view);
@@ -65,7 +73,7 @@ function open(element) {
     layer.on("error", () => element.classList.add("broken"));
     // A disc is a speck in a whole image. Toggling one map, though, leaves the view as it is.
     const area = L.latLngBounds([height - bottom, left], [height - top, right]);
-    if (!lastArea?.equals(area)) view.fitBounds(area, { animate: false });
+    if (!lastArea?.equals(area)) show(area);
     lastArea = area;
   };
 }
@@ -74,5 +82,5 @@ const viewers = [...document.querySelectorAll(".viewer")].map(open);
 
 /** Lay this map over each image that has it, in place of any other. */
 export function showMap(name) {
-  for (const show of viewers) show(name);
+  for (const lay of viewers) lay(name);
 }
