@@ -1,7 +1,7 @@
 """The shipped bundle, from the public sets: train, calibrate, export."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -26,6 +26,7 @@ from training.detector.small import DiscDetector, PoleDetector, SmallConvNeXt, w
 from training.export.bundle import write_bundle
 from training.export.int8 import quantise_convolutions, quantise_matrices
 from training.export.onnx_file import export
+from training.gate.network import STRIDE as GATE_STRIDE
 from training.gate.shipped import train_gate
 from training.recipes.schema import Section, ShippedRecipe, SmallDetector
 
@@ -40,6 +41,8 @@ class Part:
     network: Callable[[str, bool, list[str]], SmallConvNeXt]
     lessons: type[PoleLessons | DiscLessons]
     diseases: dict[str, Disease]
+    grid: int
+    """Of its view when serving. Training jitters the view by more."""
     quantised: bool = False
     """Worth its small error only in a network that takes long."""
 
@@ -57,12 +60,14 @@ PARTS = {
             ),
             RETINOPATHY: Disease("Diabetic retinopathy", _POLE, "retinopathy of any grade", _RULE),
         },
+        grid=16,
         quantised=True,
     ),
     "disc": Part(
         DiscDetector,
         DiscLessons,
         {GLAUCOMA: Disease("Glaucoma", "the optic disc", "a disc that looks glaucomatous", _RULE)},
+        grid=8,
     ),
 }
 
@@ -92,7 +97,7 @@ def build_gate(
         file=file.name,
         int8_file=int8.name,
         view=gate.view,
-        close_up=gate.close_up,
+        close_up=replace(gate.close_up, grid=GATE_STRIDE),
         threshold=gate.threshold,
         recipe=gate.model_dump(mode="json"),
     )
@@ -117,7 +122,7 @@ def build_detector(
     spec = DetectorSpec(
         file=file.name,
         int8_file=int8.name if int8 else None,
-        view=recipe.view,
+        view=replace(recipe.view, grid=part.grid),
         diseases=part.diseases,
         recipe=recipe.model_dump(mode="json"),
     )

@@ -14,6 +14,8 @@ Spot: TypeAlias = tuple[float, float]
 Box: TypeAlias = tuple[float, float, float, float]
 """Left, top, right, bottom."""
 
+_GROWTH = 2 ** (1 / 8)
+
 
 @dataclass(frozen=True)
 class Landmarks:
@@ -55,6 +57,12 @@ class LandmarkView:
     """The square's side, in disc-to-fovea distances."""
     centre: float
     """Its centre, on the line from the disc (0) to the fovea (1)."""
+    grid: int = 0
+    """Where set, the square moves in steps of this many of its pixels, and grows in steps too.
+
+    A network's answer wavers when its input shifts by part of its stride. On a grid, marks that
+    differ by a pixel mostly give the very same view.
+    """
 
     @property
     def height(self) -> int:
@@ -64,11 +72,13 @@ class LandmarkView:
         if landmarks is None:
             raise ValueError("This view needs a gate that finds the disc and the fovea.")
         (disc_x, disc_y), (fovea_x, fovea_y) = landmarks.disc, landmarks.fovea
-        centre = (
-            disc_x + self.centre * (fovea_x - disc_x),
-            disc_y + self.centre * (fovea_y - disc_y),
-        )
-        return _around(centre, self.span * landmarks.distance, self.span * landmarks.distance)
+        x, y = disc_x + self.centre * (fovea_x - disc_x), disc_y + self.centre * (fovea_y - disc_y)
+        side = self.span * landmarks.distance
+        if self.grid:
+            side = _GROWTH ** round(math.log(side, _GROWTH))
+            step = self.grid * side / self.width
+            x, y = step * round(x / step), step * round(y / step)
+        return _around((x, y), side, side)
 
 
 View: TypeAlias = WholeView | LandmarkView

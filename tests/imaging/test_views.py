@@ -63,3 +63,16 @@ def test_any_box_is_lit_where_it_covers_the_image(left, top, side):
     down = max(0, min(top + side, WHITE.height) - max(top, 0))
     assert pixels.shape == (32, 32, 3) and set(np.unique(pixels)) <= {0, 255}
     assert pixels.mean() / 255 == pytest.approx(across * down / side**2, abs=2 / 32)
+
+
+def test_on_a_grid_marks_that_waver_mostly_give_the_same_view():
+    view, rng, same = LandmarkView(448, 2.6, 0.85, grid=16), np.random.default_rng(0), 0
+    for _ in range(200):
+        spots = np.array([(400, 500), (600, 520)]) + rng.normal(0, 20, (2, 2))
+        marks = Landmarks(*map(tuple, spots))
+        box = view.box((1000, 1000), marks)
+        free = LandmarkView(448, 2.6, 0.85).box((1000, 1000), marks)
+        assert box == pytest.approx(free, abs=0.042 * (free[2] - free[0]))
+        wavered = Landmarks(*map(tuple, spots + rng.normal(0, 0.4, (2, 2))))
+        same += view.box((1000, 1000), wavered) == box
+    assert same > 160

@@ -1,0 +1,45 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from PIL import Image
+
+from app.imaging.views import WholeView, see
+from app.inference.bundle import Bundle
+from app.inference.runtime import Session
+from app.sample import SAMPLE_IMAGE
+from training.detector.small import PoleDetector, with_matrices
+
+
+def test_matrices_answer_as_the_convolutions_did():
+    torch.manual_seed(0)
+    network = PoleDetector("convnext_atto", False, ["disease"]).eval()
+    for name, weights in network.named_parameters():
+        if name.endswith("gamma"):
+            # As initialised, a block adds next to nothing.
+            weights.data.uniform_(0.5, 1)
+    image = torch.randint(30, 220, (1, 64, 64, 3), dtype=torch.uint8)
+    torch.testing.assert_close(with_matrices(network)(image), network(image))
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_the_shipped_int8_graphs_answer_as_the_float_ones(index):
+    bundle = Bundle.open()
+    spec = bundle.manifest.networks[index]
+    pixels = see(WholeView(spec.view.width, spec.view.height, "pad"), Image.open(SAMPLE_IMAGE))
+    exact, quick = (Session(bundle.folder / name, 1).run(pixels) for name in spec.graphs)
+    for name in exact:
+        assert np.abs(exact[name] - quick[name]).mean() < 0.02, name
+
+
+def test_no_int8_weight_can_saturate_a_cpu_without_vnni():
+    """Such a CPU adds two products of an activation and a weight in 16 bits."""
+    bundle = Bundle.open()
+    largest = [
+        np.abs(onnx.numpy_helper.to_array(tensor).astype(int)).max()
+        for spec in bundle.manifest.networks
+        if spec.int8_file
+        for tensor in onnx.load(bundle.folder / spec.int8_file).graph.initializer
+        if tensor.data_type == onnx.TensorProto.INT8
+    ]
+    assert 0 < 2 * 255 * max(largest) < 2**15
