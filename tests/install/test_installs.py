@@ -44,8 +44,7 @@ class Install:
 
 @pytest.fixture
 def install(make_settings, tmp_path):
-    yield Install(make_settings(models=None), tmp_path)
-    shutil.rmtree(tmp_path / "venv")
+    return Install(make_settings(models=None), tmp_path)
 
 
 def screen_and_report(clinic):
