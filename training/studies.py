@@ -4,6 +4,7 @@ python -m training.studies DATA OUT
 """
 
 import csv
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -41,11 +42,14 @@ def optos(data: Path) -> list[Row]:
 
 def conventional(images: list[PublicImage]) -> list[Row]:
     """IDRiD's training split, and HYGD, whose eyes are told apart by model-labelled landmarks."""
-    rows = []
+    rows, hygd = [], [image for image in images if image.source == "hygd"]
+    # HYGD has some files twice, under two patients, who may be one person.
+    copies = grouped(hygd, lambda image: zlib.crc32(image.path.read_bytes())).values()
+    twice = {i.patient for same in copies for i in same if i.patient != same[0].patient}
     for image in images:
         if image.source == "idrid" and image.split != "test":
             rows.append(_row(image))
-        elif image.source == "hygd" and image.marks:
+        elif image.source == "hygd" and image.marks and image.patient not in twice:
             disc_x, _, fovea_x, _ = image.marks
             # Where a patient's labels differ, so do the eyes, whatever the landmarks say.
             eye = f"{image.patient}/{disc_x < fovea_x}/{image.grades[GLAUCOMA]}"
