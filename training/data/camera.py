@@ -77,7 +77,8 @@ def dust(canvas: Canvas, rng: Generator) -> Canvas:
     light = np.zeros((side, side), np.float32)
     rows, columns = rng.integers(side, size=(2, int(np.exp(rng.uniform(1, 4.5)))))
     light[rows, columns] = rng.exponential(1.4, len(rows))
-    for _ in range(rng.choice([0, rng.integers(1, 4), rng.integers(8, 40)], p=[0.5, 0.35, 0.15])):
+    counts = np.array([0, rng.integers(1, 4), rng.integers(8, 40)])
+    for _ in range(rng.choice(counts, p=[0.5, 0.35, 0.15])):
         start = np.array([columns[0], rows[0]]) + rng.normal(0, side / 9, 2)
         end = start + np.exp(rng.uniform(0.7, 3.8)) * np.array([rng.normal(0, 0.15), 1])
         width = 1 + int(rng.random() * (end[1] - start[1]) / 8)
