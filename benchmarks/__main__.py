@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from benchmarks import doors, endurance, records, side_by_side
+from benchmarks.larger_network import larger_network_rows
 from benchmarks.loader import measure_loader
 from benchmarks.one_image import one_image
 from benchmarks.papers import papers_bundle
@@ -22,6 +23,7 @@ class Part(StrEnum):
     DOORS = auto()
     RECORDS = auto()
     LOADER = auto()
+    LARGER = auto()
 
 
 def main(
@@ -57,6 +59,8 @@ def main(
     if Part.LOADER in chosen:
         figures = measure_loader(data)
         _show([["the training loader", "figure"], *([k, f"{v:.4g}"] for k, v in figures.items())])
+    if Part.LARGER in chosen:
+        _show(larger_network_rows(data))
     if speeds and run:
         draw(speeds, run, plot)
 

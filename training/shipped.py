@@ -31,7 +31,8 @@ from training.gate.shipped import train_gate
 from training.recipes.schema import Section, ShippedRecipe, SmallDetector
 
 _POLE = "the posterior pole, about 45° around the macula and optic disc"
-_RULE = DecisionRule(threshold=0.4, present_threshold=0.6)
+_RULE = DecisionRule(threshold=0.4, present_threshold=0.5)
+"""`present` is likelier than not, and `suspicious` is a margin of safety below that."""
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,11 @@ class DiscDetector(SmallConvNeXt):
         centred = pixels - _mean(pixels, window)
         standard = centred / (_mean(centred.square(), window) + 4).sqrt()
         detail = _local_contrast(pixels, lit, 4)[:, 1:]
-        places = self.places(torch.cat([standard, detail], 1) * window)
+        channels = torch.cat([standard, detail], 1) * window
+        places = self.places(channels)
+        if not self.training:
+            # The mirror image is a second opinion, which steadies an eye's answers.
+            places = (places + self.places(channels.flip(3)).flip(2)) / 2
         maps = self.evidence(places).float()
         return self.reading(places.mean((1, 2)), maps.mean((1, 2)), maps, None)
 
