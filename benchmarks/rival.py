@@ -10,6 +10,7 @@ from typing import Any
 
 import litserve
 import numpy as np
+from fastapi import Request
 
 from app.imaging.views import Pixels
 from benchmarks.papers import BACKBONES, plain_views, torch_network
@@ -67,7 +68,7 @@ class Papers(litserve.LitAPI):
         load, batch = RUNTIMES[self.runtime], self.max_batch_size
         self.networks = [load(self.bundle / f"{n}.onnx", self.threads, batch) for n in BACKBONES]
 
-    def decode_request(self, request: Any, **_: Any) -> tuple[Pixels, Pixels]:
+    def decode_request(self, request: Request, **_: Any) -> tuple[Pixels, Pixels]:
         return plain_views(request["image"].file.read())
 
     def predict(self, views: Any, **_: Any) -> Any:
@@ -84,4 +85,6 @@ if __name__ == "__main__":
     bundle, port, runtime, workers, threads, batch = sys.argv[1:]
     api = Papers(Path(bundle), runtime, int(threads), int(batch))
     server = litserve.LitServer(api, "cpu", 1, workers_per_device=int(workers), timeout=False)
-    server.run("127.0.0.1", port, 1, "warning", generate_client_file=False)
+    server.run(
+        "127.0.0.1", port, num_api_servers=1, log_level="warning", generate_client_file=False
+    )

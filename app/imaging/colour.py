@@ -10,7 +10,7 @@ NOT_A_RETINA = "not_a_retina"
 
 def require_colour(pixels: Pixels) -> None:
     """Refuse blank frames and grey images, which no colour retinal camera makes."""
-    channels = pixels[::2, ::2].reshape(-1, 3).T.astype(np.int16)
+    channels = pixels[::4, ::4].reshape(-1, 3).T.astype(np.int16)
     brightest = channels.max(axis=0)
     # Black margins say nothing, and neither does a white-out.
     lit = channels[:, (brightest > 0)]

@@ -102,7 +102,7 @@ def cut(image: Image.Image, box: Box, size: tuple[int, int]) -> Pixels:
             min(image.width, left + x1 * across),
             min(image.height, top + y1 * down),
         )
-        part = image.resize((x1 - x0, y1 - y0), Image.Resampling.BICUBIC, source, reducing_gap=2)
+        part = image.resize((x1 - x0, y1 - y0), Image.Resampling.BICUBIC, source, reducing_gap=1.5)
         canvas.paste(part, (x0, y0))
     return np.array(canvas)
 

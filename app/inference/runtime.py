@@ -33,9 +33,9 @@ class Session:
         batch_size: int = 1,
         crowded: Callable[[], bool] | None = None,
     ) -> None:
-        self._wide = self._narrow = _load(path, threads, provider)
+        self._wide = self._narrow = _load(path, threads, provider, batch_size)
         if crowded and threads > 1 and provider == CPU:
-            self._narrow = _load(path, 1, provider)
+            self._narrow = _load(path, 1, provider, batch_size)
         self._crowded = crowded or (lambda: False)
         self._names = [output.name for output in self._wide.get_outputs()]
         self._batcher = Batcher(self._run_batch, batch_size) if batch_size > 1 else None
@@ -57,11 +57,14 @@ class Session:
         ]
 
 
-def _load(path: Path, threads: int, provider: str) -> onnxruntime.InferenceSession:
+def _load(path: Path, threads: int, provider: str, batch_size: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # Several sessions take turns; a spinning idle one would starve the one at work.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Threads spin between a network's layers, but not after it: several sessions take turns.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if batch_size == 1:
+        # With every shape known, what follows from shapes alone is worked out once.
+        options.add_free_dimension_override_by_name("batch", 1)
     _share_one_arena()
     options.add_session_config_entry("session.use_env_allocators", "1")
     # A pattern is one block for a whole run, kept beside the pieces that the first run took.
