@@ -31,6 +31,8 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    # On tiny networks, torch's threads do little but wait for each other.
+    os.environ["OMP_NUM_THREADS"] = "1"
     # A developer's own settings could point the tests at a real database.
     for name in Settings.model_fields:
         os.environ.pop(f"RETINA_{name.upper()}", None)

@@ -99,9 +99,17 @@ def test_the_shipped_bundle_gives_one_answer_in_every_container(make_settings, t
         examined = {name: examiner.examine(Upload.of_bytes(name, forms[name])) for name in forms}
     plain = examined["plain"].assessment
     assert plain.scores
+    same = {
+        name
+        for name in forms
+        if examined[name].facts.fingerprint == examined["plain"].facts.fingerprint
+    }
+    assert {"16-bit tiff", "rgba", "bmp", "dicom optos", "dicom jpeg 2000"} <= same
     for name, other in ((name, outcome.assessment) for name, outcome in examined.items()):
         assert other.quality.poor_probability == pytest.approx(
             plain.quality.poor_probability, abs=0.05
         ), name
-        for disease, probabilities in plain.scores.items():
-            assert other.scores[disease] == pytest.approx(probabilities, abs=0.05), name
+        assert other.anatomy.fovea == pytest.approx(plain.anatomy.fovea, abs=5), name
+        # Lossy forms hold other pixels. The model card measures how far those move an answer.
+        if name in same:
+            assert other.scores == plain.scores, name

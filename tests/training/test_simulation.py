@@ -1,7 +1,8 @@
-"""The simulated faults and lesions that the shipped networks learn from."""
+"""What the shipped networks learn from: simulated faults and lesions, and an eye's agreement."""
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from app.imaging.views import Landmarks, WholeView, see
@@ -10,6 +11,8 @@ from app.screening.quality import CAUSES
 from training.card import spoiling
 from training.data.camera import placement, warp
 from training.detector.lesions import lift
+from training.detector.objective import Reading
+from training.detector.shipped import disagreement
 from training.gate.criteria import UNKNOWN, failed_criteria
 from training.gate.faults import FAULTS, Scene
 
@@ -78,3 +81,11 @@ def test_a_lifted_lesion_keeps_its_contrast_and_nothing_else():
     change = lift(pixels, masks).change
     assert change[32, 32] == pytest.approx(-0.5, abs=0.01)
     assert not change[:20].any()
+
+
+def test_disagreement_is_the_symmetric_divergence_within_each_eye():
+    logits = torch.randn(4, 2, generator=torch.Generator().manual_seed(0))
+    a, b, _, _ = (torch.distributions.Categorical(logits=row) for row in logits)
+    reading = Reading(torch.zeros(4, 1), {"disease": logits})
+    expected = torch.distributions.kl_divergence(a, b) + torch.distributions.kl_divergence(b, a)
+    assert disagreement(reading, torch.tensor([7, 7, 8, 9])) == pytest.approx(expected, abs=1e-6)

@@ -9,6 +9,7 @@ from app.inference.bundle import Bundle
 from app.inference.networks import Networks
 from app.pipeline.cpu import cpu_quota
 from training.card import diseases, gate, lesions
+from training.card.containers import on_containers
 from training.card.figures import table
 from training.card.not_retinas import on_other_pictures
 from training.card.precision import in_fp32, on_precision
@@ -39,6 +40,7 @@ def sections(bundle: Bundle, images: list[PublicImage], split: Split, work: Path
             on_other_pictures(reader),
         ),
         "Disc, fovea and side": gate.on_anatomy(reader),
+        "The same picture in another file": on_containers(reader),
         "The cost of int8": on_precision(reader, exact),
     }
     yield f"Measured on weights `{bundle.manifest.weights_id}`.\n"
