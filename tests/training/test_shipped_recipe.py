@@ -31,6 +31,7 @@ def few_of_each_kind(data, folder):
 
 def test_it_writes_a_bundle_that_loads_and_carries_what_quick_starts_from(test_data, tmp_path):
     tiny = {"gate.view.width": 64, "gate.view.height": 64, "gate.close_up.width": 64}
+    tiny["pole.refinement.epochs"] = 1
     for part in ("gate", "pole", "disc"):
         steps = {"epochs": 1, "warmup_epochs": 0, "batches_per_epoch": 2, "batch_size": 12}
         tiny |= {f"{part}.{key}": value for key, value in (steps | {"pretrained": "false"}).items()}

@@ -88,4 +88,4 @@ def test_disagreement_is_the_symmetric_divergence_within_each_eye():
     a, b, _, _ = (torch.distributions.Categorical(logits=row) for row in logits)
     reading = Reading(torch.zeros(4, 1), {"disease": logits})
     expected = torch.distributions.kl_divergence(a, b) + torch.distributions.kl_divergence(b, a)
-    assert disagreement(reading, torch.tensor([7, 7, 8, 9])) == pytest.approx(expected, abs=1e-6)
+    torch.testing.assert_close(disagreement(reading, torch.tensor([7, 7, 8, 9])), expected)

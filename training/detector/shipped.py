@@ -1,5 +1,6 @@
 """Training the shipped detectors."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,15 +20,17 @@ from training.recipes.schema import SmallDetector
 
 Scored = dict[str, tuple[np.ndarray, np.ndarray]]
 """By disease, the known labels and the logits that a network gives them."""
-_LESION_WEIGHT, _AGREEMENT_WEIGHT = 30, 0.5
+_LESION_WEIGHT = 30
 
 
 class LesionObjective(TrustObjective):
     """TrustDetector's three losses, an eye's agreement, and the lesions' places where known."""
 
+    agreement: float
+
     def losses(self, reading: Reading, batch: Batch) -> dict[str, Tensor]:
         losses = super().losses(reading, batch)
-        losses["agreement"] = _AGREEMENT_WEIGHT * disagreement(reading, batch["eye"])
+        losses["agreement"] = self.agreement * disagreement(reading, batch["eye"])
         if reading.lesions is not None:
             truth = batch["lesions"]
             errors = functional.binary_cross_entropy_with_logits(
@@ -84,16 +87,31 @@ def train_detector(
     objective = LesionObjective(network, lessons.ratios, recipe.alpha, recipe.beta)
     objective.to(memory_format=torch.channels_last)
     heads = [p for name, p in objective.named_parameters() if ".trunk." not in name]
-    groups: Groups = [
-        {"params": list(network.trunk.parameters())},
-        {"params": heads, "lr": recipe.head_learning_rate},
-    ]
 
     def validate() -> dict[str, float]:
         return {f"{d}_auc": roc_auc_score(*pair) for d, pair in held_out.scores(network).items()}
 
-    fit(objective, groups, lessons, recipe, folder, validate)
+    for stage, place in _stages(recipe, folder):
+        groups: Groups = [
+            {"params": list(network.trunk.parameters())},
+            {"params": heads, "lr": stage.head_learning_rate},
+        ]
+        objective.agreement = stage.agreement
+        fit(objective, groups, lessons, stage, place, validate)
     calibrate(network, HeldOut(validation, recipe.batches_per_epoch).scores(network))
+
+
+def _stages(recipe: SmallDetector, folder: Path) -> Iterator[tuple[SmallDetector, Path]]:
+    yield recipe, folder
+    if second := recipe.refinement:
+        changes = {
+            "epochs": second.epochs,
+            "learning_rate": second.rate * recipe.learning_rate,
+            "head_learning_rate": second.rate * recipe.head_learning_rate,
+            "agreement": second.agreement,
+            "seed": recipe.seed + 1,
+        }
+        yield recipe.model_copy(update=changes), folder / "refinement"
 
 
 def calibrate(network: SmallConvNeXt, scores: Scored) -> None:

@@ -49,10 +49,22 @@ class SmallGate(SmallNetwork):
     threshold: float
 
 
+class Refinement(Section):
+    """A second, gentler pass, once the detector knows enough for an eye's images to teach it."""
+
+    epochs: PositiveInt
+    rate: PositiveFloat
+    """Of the first pass's learning rates."""
+    agreement: NonNegativeFloat
+
+
 class SmallDetector(SmallNetwork):
     view: LandmarkView
     alpha: NonNegativeFloat
     beta: NonNegativeFloat
+    agreement: NonNegativeFloat = 0.5
+    """The weight of the penalty where two images of an eye get different answers."""
+    refinement: Refinement | None = None
     leave_out: str | None = None
     """A public set to keep out of training, to measure on a camera that was never seen."""
 
