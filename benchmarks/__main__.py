@@ -57,8 +57,10 @@ def main(
     if Part.RECORDS in chosen:
         _show(records.record_rows(records.measure(work)))
     if Part.LOADER in chosen:
+        # Not its memory, which inherits this process's peak: `benchmarks.loader` gives that.
         figures = measure_loader(data)
-        _show([["the training loader", "figure"], *([k, f"{v:.4g}"] for k, v in figures.items())])
+        rates = [[step, f"{figures[f'{step}_per_second']:.0f}"] for step in ("decoded", "loaded")]
+        _show([["the training loader", "full-size images a second"], *rates])
     if Part.LARGER in chosen:
         _show(larger_network_rows(data))
     if speeds and run:

@@ -5,6 +5,7 @@ an empty one that RETINA_DATABASE_URL names.
 """
 
 import datetime as dt
+import os
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -68,6 +69,8 @@ def measure(
             for size in sorted(sizes):
                 new_eyes = range(eyes, eyes := max(1, size // IMAGES_AN_EYE))
                 fill(database, new_eyes, protocol, sample)
+                # Else each request's audit entry waits for the disk to finish with the filling.
+                os.sync()
                 with ours(work, models, settings.data_dir) as server:
                     figures[size] = _time_requests(server, eyes, requests)
     return figures
