@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from app.cli.failures import explained
 from benchmarks import doors, endurance, records, side_by_side
 from benchmarks.larger_network import larger_network_rows
 from benchmarks.loader import measure_loader
@@ -14,6 +15,7 @@ from benchmarks.papers import papers_bundle
 from benchmarks.photographs import distinct_photographs, mixed_sizes
 from benchmarks.plot import draw
 from training.cli.output import markdown
+from training.data.public import read_public_sets
 
 
 class Part(StrEnum):
@@ -35,6 +37,8 @@ def main(
     plot: Path = Path("docs/performance.png"),
 ) -> None:
     """Print each part's table. With both `rival` and `memory`, draw the plot too."""
+    with explained():
+        read_public_sets(data)
     chosen = parts or list(Part)
     photographs = distinct_photographs(data, work / "photographs", side_by_side.PHOTOGRAPHS)
     speeds = run = None
