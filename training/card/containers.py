@@ -20,8 +20,8 @@ def on_containers(reader: Reader) -> Iterator[Figure]:
         for image in images:
             with Image.open(image.path) as original, BytesIO() as file:
                 original.save(file, kind, **({"quality": 95} if kind == "JPEG" else {}))
-                again = reader.read(decode(file.getvalue())).scores
-            first = reader.assessment(image).scores
+                again = reader.read(decode(file.getvalue())).scores or {}
+            first = reader.assessment(image).scores or {}
             close.append(
                 bool(again) and all(np.allclose(again[d], first[d], 0, 0.05) for d in first)
             )
