@@ -1,6 +1,7 @@
 """Every setting, read from `RETINA_*` variables."""
 
 import re
+from datetime import date, datetime
 from ipaddress import IPv6Address, ip_address
 from itertools import combinations
 from pathlib import Path
@@ -131,6 +132,9 @@ class Settings(BaseSettings):
     @property
     def max_pixels(self) -> int:
         return int(self.max_megapixels * 10**6)
+
+    def today_at(self, site: str) -> date:
+        return datetime.now(self.zone_of(site)).date()
 
     def zone_of(self, site: str) -> ZoneInfo | None:
         return self.site_time_zones.get(site, self.time_zone)

@@ -24,6 +24,7 @@ from training.detector.pole_lessons import PoleLessons
 from training.detector.shipped import train_detector
 from training.detector.small import DiscDetector, PoleDetector, SmallConvNeXt, with_matrices
 from training.export.bundle import write_bundle
+from training.export.derived import weights_file
 from training.export.int8 import quantise_convolutions, quantise_matrices
 from training.export.onnx_file import export
 from training.gate.network import STRIDE as GATE_STRIDE
@@ -112,7 +113,8 @@ def build_detector(
     torch.manual_seed(recipe.seed)
     network = part.network(recipe.backbone, recipe.pretrained, list(part.diseases))
     train_detector(network, part.lessons, images, recipe, folder)
-    file, weights = folder / f"{name}.onnx", folder / f"{name}.safetensors"
+    file = folder / f"{name}.onnx"
+    weights = folder / weights_file(file.name)
     export(with_matrices(network), _samples(images, recipe.view), file)
     save_file(
         {key: value.half().contiguous() for key, value in network.state_dict().items()}, weights

@@ -1,6 +1,5 @@
 """The visits that need a person."""
 
-from datetime import datetime
 from itertools import chain
 from typing import Annotated, Literal
 
@@ -36,7 +35,7 @@ async def _selection(
     first, last = parse_moment("since", since), parse_moment("until", until)
     return Selection(
         site=caller.site,
-        today=datetime.now(service.settings.zone_of(caller.site)).date(),
+        today=service.settings.today_at(caller.site),
         show=show or (Show.ALL if text else Show.OPEN),
         recommendation=recommendation or None,
         since=day_of(first) if first else None,

@@ -8,7 +8,6 @@ from prometheus_client.registry import Collector
 
 from app.records.database import Database
 from app.records.keys import sites
-from app.records.tables import now
 from app.records.worklist import backlog
 from app.settings import Settings
 
@@ -24,7 +23,7 @@ class Backlog(Collector):
         age = GaugeMetricFamily("retina_backlog_age_seconds", "The oldest one's age", labels=by)
         with self.database.reading() as session:
             for site in sites(session):
-                today = now().astimezone(self.settings.zone_of(site)).date()
+                today = self.settings.today_at(site)
                 for recommendation, (count, oldest) in backlog(session, site, today).items():
                     visits.add_metric((site, recommendation), count)
                     age.add_metric((site, recommendation), (today - oldest).total_seconds())

@@ -48,8 +48,8 @@ class Reader:
 
     def landmarks(self, image: PublicImage, seen: Picture) -> Landmarks:
         """The model-labelled marks, or for an image that has none, the gate's."""
-        found = working_landmarks(self.assessment(image).anatomy, seen)
-        marks = image.landmarks(seen.pixels.size) or found
+        marks = image.landmarks(seen.pixels.size)
+        marks = marks or working_landmarks(self.assessment(image).anatomy, seen)
         assert marks
         return marks
 

@@ -1,10 +1,10 @@
 """Glaucoma on a camera that was never seen: the disc recipe, trained again without each set."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
+from app.imaging.views import LandmarkView
 from app.inference.manifest import DetectorSpec
 from app.inference.runtime import Session
 from training.card.diseases import accuracy
@@ -12,7 +12,7 @@ from training.card.figures import Figure
 from training.data.public import GLAUCOMA, PublicImage
 from training.detector.disc_lessons import disc_view, has_disc
 from training.recipes.schema import SmallDetector
-from training.shipped import PARTS, build_detector
+from training.shipped import build_detector
 
 _SETS = {"kim": "Kim", "acrima": "ACRIMA", "hygd": "HYGD"}
 
@@ -25,9 +25,9 @@ def on_unseen_cameras(
         recipe = SmallDetector.model_validate({**disc.recipe, "leave_out": source})
         spec, (file, *_) = build_detector("disc", recipe, images, work)
         session, rule = Session(file, threads=1), spec.diseases[GLAUCOMA].rule
-        view = replace(recipe.view, grid=PARTS["disc"].grid)
+        assert isinstance(spec.view, LandmarkView)
         graded = [
-            (image, rule.decide(tuple(session.run(disc_view(image, view))[GLAUCOMA])))
+            (image, rule.decide(tuple(session.run(disc_view(image, spec.view))[GLAUCOMA])))
             for image in images
             if image.source == source and has_disc(image)
         ]

@@ -22,12 +22,10 @@ def measure(
 ) -> None:
     """Recompute the model card's figures, for a bundle of the `shipped` recipe."""
     with options.needing("train"):
-        from app.cli.failures import load_settings
-        from app.inference.bundle import SHIPPED, Bundle
         from training.card.sections import rewrite_figures, sections
         from training.data.public import read_public_sets
 
-        bundle = Bundle.open(models or load_settings().models or SHIPPED)
+        bundle = options.open_bundle(models)
         images, parts = read_public_sets(data), []
         for part in sections(bundle, images, "validation" if validation else "test", work):
             print(part, flush=True)
