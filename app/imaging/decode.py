@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 from PIL.ExifTags import IFD, Base
 
-from app.imaging import jpeg
+from app.imaging import exports, jpeg
 from app.imaging.picture import WORKING_SIDE, Picture
 from app.imaging.upright import reduce_and_hash, upright, upright_size
 from app.screening.dates import Moment, parse_moment
@@ -31,7 +31,7 @@ _MEDIA_TYPES = {
     "BMP": "image/bmp",
     "WEBP": "image/webp",
 }
-_SIGNATURES = (jpeg.SIGNATURE, b"\x89PNG", b"II*\0", b"MM\0*")
+_SIGNATURES = (jpeg.SIGNATURE, b"\x89PNG", *exports.TIFF_SIGNATURES)
 DICOM = "application/dicom"
 _BARE_DICOM = (b"\2\0\0\0UL", b"\2\0\1\0OB", *(b"\x08\0%c\0" % n for n in (0, 5, 8)))
 """How a file with no preamble starts."""
@@ -67,13 +67,17 @@ def decode(content: bytes) -> Picture:
 
 
 def read(
-    content: bytes, max_pixels: int = MAX_PIXELS, *, full_size: bool = False
+    content: bytes, max_pixels: int = MAX_PIXELS, *, full_size: bool = False, as_is: bool = False
 ) -> tuple[Picture, FileFacts]:
-    """Decode a file by its content, or raise a Refusal that names what is wrong with it."""
+    """Decode a file by its content, or raise a Refusal that names what is wrong with it.
+
+    `as_is` lets a stalled copy through, so that a person can see one that is on record.
+    """
     if not content:
         raise Refusal("empty_file", "The file is empty. Export the image again.")
     with _refusing_damage(content):
-        return (_read_dicom if is_dicom(content) else _read_export)(content, max_pixels, full_size)
+        reader = _read_dicom if is_dicom(content) else _read_export
+        return reader(content, max_pixels, full_size, as_is)
 
 
 def is_dicom(head: bytes) -> bool:
@@ -105,12 +109,16 @@ def exif_time(file: IO[bytes]) -> Moment | None:
     return None
 
 
-def _read_export(content: bytes, max_pixels: int, full_size: bool) -> tuple[Picture, FileFacts]:
+def _read_export(
+    content: bytes, max_pixels: int, full_size: bool, as_is: bool
+) -> tuple[Picture, FileFacts]:
     # Pillow opens an MPO as its first JPEG.
     image = Image.open(BytesIO(content), formats=list(_MEDIA_TYPES))
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     _check_size(kind, image.size, max_pixels // _WEBP_COPIES if kind == "WEBP" else max_pixels)
     factor = 1 if full_size else _reduction(image.size)
+    if not as_is:
+        exports.require_finished(content, image)
     layout = jpeg.read_layout(content) if kind == "JPEG" else None
     if layout and not layout.lossless:
         picture, fingerprint = _from_scan(content, layout, _orientation(image), factor)
@@ -121,7 +129,9 @@ def _read_export(content: bytes, max_pixels: int, full_size: bool) -> tuple[Pict
     return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _taken_at(image))
 
 
-def _read_dicom(content: bytes, max_pixels: int, full_size: bool) -> tuple[Picture, FileFacts]:
+def _read_dicom(
+    content: bytes, max_pixels: int, full_size: bool, as_is: bool
+) -> tuple[Picture, FileFacts]:
     from app.imaging import dicom_file, dicom_pixels
 
     dataset = dicom_file.read_description(BytesIO(content))
@@ -130,7 +140,7 @@ def _read_dicom(content: bytes, max_pixels: int, full_size: bool) -> tuple[Pictu
     size = int(dataset.Columns), int(dataset.Rows)
     _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
     factor = 1 if full_size else _reduction(size)
-    frame = dicom_pixels.read_frame(content, dataset)
+    frame = dicom_pixels.read_frame(content, dataset, as_is)
     if isinstance(frame, bytes):
         layout = jpeg.read_layout(frame)
         as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
@@ -162,6 +172,11 @@ def _refusing_damage(content: bytes) -> Iterator[None]:
         raise
     # Pillow and pydicom raise almost any kind of error on a damaged file.
     except Exception as error:
+        if kind := exports.unsupported_kind(content):
+            raise Refusal(
+                "unsupported_encoding",
+                f"The file is {kind}, which cannot be read. Export it as 8-bit JPEG, PNG or TIFF.",
+            ) from error
         known = content.startswith(_SIGNATURES) or is_dicom(content)
         if isinstance(error, UnidentifiedImageError) and not known:
             raise Refusal(

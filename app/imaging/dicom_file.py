@@ -3,15 +3,17 @@
 import logging
 import os
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from io import BytesIO
 from typing import IO, BinaryIO, cast
 
 from pydicom import Dataset, config
-from pydicom.filereader import read_partial
+from pydicom.filereader import data_element_offset_to_value, read_partial
 from pydicom.multival import MultiValue
 from pydicom.uid import UID
 
-from app.screening.header import KEYWORDS, Header
+from app.screening.header import KEYWORDS, STUDY_KEYWORDS, Header
 from app.screening.refusal import Refusal
 
 # pydicom's complaints quote the values, and those name patients.
@@ -20,6 +22,7 @@ config.settings.writing_validation_mode = config.IGNORE
 logging.getLogger("pydicom").propagate = False
 warnings.filterwarnings("ignore", module="pydicom")
 
+_DIRECTORY_RECORDS = 0x0004_1220
 _PIXEL_DATA = 0x7FE0_0010
 _LAST_DESCRIPTIVE = 0x0028_FFFF
 _MAX_READS = 30_000
@@ -48,19 +51,30 @@ class _Bounded:
 
 def read_description(file: IO[bytes]) -> Dataset:
     """The patient, the study and the pixels' layout. What grows with the frames comes later."""
-    return _read_until(file, _LAST_DESCRIPTIVE)
+    return _read_until(file, lambda tag, *_: tag >= _LAST_DESCRIPTIVE or tag == _DIRECTORY_RECORDS)
 
 
-def find_pixels(content: memoryview, file: IO[bytes]) -> memoryview:
-    """From the start of the pixel data to its end or, if it is encapsulated, to the file's."""
-    implicit, little_endian = _read_until(file, _PIXEL_DATA).original_encoding
-    start = file.tell() + (8 if implicit else 12)
-    length = int.from_bytes(content[start - 4 : start], "little" if little_endian else "big")
-    return content[start : start + length]
+def find_pixels(content: bytes) -> tuple[memoryview, str | None]:
+    """The pixel data, up to the file's end if it is encapsulated, and its VR if it states one."""
+    seen: list[tuple[int, str | None, int]] = []
+
+    def reached(tag: int, vr: str | None, length: int) -> bool:
+        seen[:] = [(tag, vr, length)]
+        return tag >= _PIXEL_DATA
+
+    _read_until(file := BytesIO(content), reached)
+    tag, vr, length = seen[0]
+    if tag != _PIXEL_DATA:
+        raise ValueError("no pixel data")
+    start = file.tell() + data_element_offset_to_value(vr is None, vr)
+    return memoryview(content)[start : start + length], vr
 
 
 def header_of(dataset: Dataset) -> Header:
-    return Header({keyword: _text(dataset, keyword) for keyword in KEYWORDS if keyword in dataset})
+    # Before the text, as pydicom drops an element's bytes when it decodes them.
+    written = {keyword: _bytes(dataset, keyword) for keyword in STUDY_KEYWORDS}
+    text = {keyword: _text(dataset, keyword) for keyword in KEYWORDS if keyword in dataset}
+    return Header.of(text, written)
 
 
 def read_header(file: IO[bytes]) -> Header:
@@ -78,9 +92,13 @@ def unsupported(encoding: str) -> Refusal:
     )
 
 
-def _read_until(file: IO[bytes], end: int) -> Dataset:
-    bounded = cast(BinaryIO, _Bounded(file))
-    return read_partial(bounded, stop_when=lambda tag, _vr, _length: tag >= end, force=True)
+def _read_until(file: IO[bytes], stop: Callable[[int, str | None, int], bool]) -> Dataset:
+    return read_partial(cast(BinaryIO, _Bounded(file)), stop_when=stop, force=True)
+
+
+def _bytes(dataset: Dataset, keyword: str) -> bytes:
+    value = getattr(dataset.get_item(keyword), "value", None)
+    return value if isinstance(value, bytes) else b""
 
 
 def _text(dataset: Dataset, keyword: str) -> str:

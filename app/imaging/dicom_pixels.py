@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_fragments
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut, convert_color_space
 
-from app.imaging import jpeg
+from app.imaging import jpeg, stalled
 from app.imaging.colour import NOT_A_RETINA
 from app.imaging.dicom_file import find_pixels, unsupported
 from app.screening.header import Header
@@ -38,9 +39,11 @@ _STRIP_ROWS = 128
 def require_photograph(dataset: Dataset, header: Header) -> None:
     """Refuse what the header alone rules out."""
     if "Rows" not in dataset:
-        if (kind := uid.UID(header["SOPClassUID"])).keyword and "Image" not in kind.keyword:
-            raise Refusal("not_an_image", f"The DICOM file is not an image: it is {kind.name}.")
-        raise ValueError("no image pixel module")
+        kind = uid.UID(dataset.file_meta.get("MediaStorageSOPClassUID") or header["SOPClassUID"])
+        if "Image" in kind.keyword or not (kind.keyword or len(dataset)):
+            raise ValueError("no image pixel module")
+        what = f"it is {kind.name}" if kind.keyword else "it describes no pixels"
+        raise Refusal("not_an_image", f"The DICOM file is not an image: {what}.")
     if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
         raise Refusal("several_pages", f"The DICOM file holds {frames} frames. Send one to a file.")
     modes = _OTHER_MODES.intersection(re.split(r"[\\ _]", header["ImageType"].upper()))
@@ -57,6 +60,8 @@ def require_photograph(dataset: Dataset, header: Header) -> None:
         raise unsupported(_colour(dataset))
     if dataset.BitsAllocated not in (8, 16) or dataset.get("PixelRepresentation"):
         raise unsupported("signed, or neither 8 nor 16 bits")
+    if (samples := dataset.get("SamplesPerPixel")) not in (None, _samples(dataset)):
+        raise unsupported(f"{_colour(dataset)} with {samples} samples to a pixel")
 
 
 def copies(dataset: Dataset) -> int:
@@ -66,11 +71,16 @@ def copies(dataset: Dataset) -> int:
     return 2 if dataset.BitsAllocated > 8 or _syntax(dataset) == uid.RLELossless else 1
 
 
-def read_frame(content: bytes, dataset: Dataset) -> bytes | Image.Image:
+def read_frame(content: bytes, dataset: Dataset, as_is: bool) -> bytes | Image.Image:
     """A lossy 8-bit JPEG as it is, since its scan is what identifies it. Otherwise the pixels."""
-    syntax, pixels = _syntax(dataset), find_pixels(memoryview(content), BytesIO(content))
+    syntax, (pixels, vr) = _syntax(dataset), find_pixels(content)
     if syntax in _NATIVE:
-        return _as_rgb(_native(pixels, dataset, planar=dataset.get("PlanarConfiguration")), dataset)
+        planar = bool(dataset.get("PlanarConfiguration"))
+        samples = _native(pixels, dataset, planar, vr)
+        if not as_is and content.endswith(b"\0"):
+            planes = np.moveaxis(np.atleast_3d(samples), 2, 0) if planar else samples[np.newaxis]
+            stalled.require_finished(planes.reshape(*planes.shape[:2], -1), dataset.BitsStored)
+        return _as_rgb(samples, dataset)
     stream = BytesIO(content)
     stream.seek(-len(pixels), 2)
     # The first item is the table of offsets.
@@ -110,27 +120,41 @@ def _of_size(image: Image.Image, dataset: Dataset) -> Image.Image:
     return image
 
 
+def _samples(dataset: Dataset) -> int:
+    return 1 if _colour(dataset) == "PALETTE COLOR" else 3
+
+
 def _shape(dataset: Dataset) -> tuple[int, ...]:
-    channels = () if _colour(dataset) == "PALETTE COLOR" else (3,)
-    return dataset.Rows, dataset.Columns, *channels
+    return dataset.Rows, dataset.Columns, *((3,) if _samples(dataset) == 3 else ())
 
 
-def _native(data: memoryview | bytes | bytearray, dataset: Dataset, planar: object) -> NDArray[Any]:
-    """A view of the samples, by row, column and channel."""
-    shape, width = _shape(dataset), dataset.BitsAllocated // 8
-    big_endian = _syntax(dataset) == uid.ExplicitVRBigEndian
-    samples = np.frombuffer(data, f"{'>' if big_endian else '<'}u{width}")
-    halved = _colour(dataset) == "YBR_FULL_422" and samples.size < np.prod(shape)
-    size = int(np.prod(shape)) * 2 // 3 if halved else int(np.prod(shape))
-    # One byte pads an odd length. More would be frames that the header does not own up to.
-    if samples.size not in (size, size + 1):
+def _native(
+    data: memoryview | bytes | bytearray, dataset: Dataset, planar: bool, vr: str | None = None
+) -> NDArray[Any]:
+    """The samples by row, column and channel, as a view wherever they can be."""
+    colour, width = _colour(dataset), dataset.BitsAllocated // 8
+    size = int(np.prod(_shape(dataset)))
+    # Many files that were once compressed still say YBR_FULL_422.
+    halved = colour == "YBR_FULL_422" and len(data) < size * width
+    # One sample pads an odd length. More would be frames that the header does not own up to.
+    if len(data) // width - (size * 2 // 3 if halved else size) not in (0, 1):
         raise ValueError("the pixel data has another size than the header says")
-    if halved:
-        # Each pair of pixels is stored as Y, Y, Cb, Cr.
-        return samples[:size].reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]].reshape(shape)
-    if planar and len(shape) == 3:
-        return samples[:size].reshape(3, *shape[:2]).transpose(1, 2, 0)
-    return samples[:size].reshape(shape)
+    options: dict[str, Any] = {
+        "rows": dataset.Rows,
+        "columns": dataset.Columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": _samples(dataset),
+        "planar_configuration": int(planar and not halved),
+        "photometric_interpretation": colour if halved else colour.removesuffix("_422"),
+        "bits_allocated": dataset.BitsAllocated,
+        "bits_stored": dataset.BitsAllocated,
+        "pixel_representation": 0,
+        "pixel_keyword": "PixelData",
+        "pixel_vr": vr,
+        "view_only": True,
+    }
+    syntax = _syntax(dataset) if _syntax(dataset) in _NATIVE else uid.ExplicitVRLittleEndian
+    return get_decoder(syntax).as_array(data, raw=True, **options)[0]
 
 
 def _run_coded(frame: bytes, dataset: Dataset) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """The structure of a JPEG file (ITU-T T.81, annex B), and decoding only whole ones."""
 
 import hashlib
+import math
 import random
 import re
 from dataclasses import dataclass
@@ -19,6 +20,10 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SEQUENTIAL_HUFFMAN = {0xC0, 0xC1, 0xC3}
 _PROGRESSIVE = {0xC2, 0xCA}
 _LOSSLESS = {0xC3, 0xCB}
+_USUAL = {0xC0, 0xC1, 0xC2, 0xC3}
+_JPEG_LS_FRAME = re.compile(rb"\xff\xf7\x00[\x0b\x11]")
+_COLOUR_SEGMENTS = {(0xE0, b"JFIF"): 14, (0xEE, b"Adob"): 12}
+"""Their least lengths: libjpeg passes over a shorter one."""
 # Any marker but a stuffed byte, a restart or padding.
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
 # Far more than any encoder writes. Each scan costs a pass over the whole image.
@@ -29,20 +34,26 @@ _MAX_SCANS, _MAX_SEGMENTS = 100, 10_000
 class Layout:
     end: int
     """Where the last scan's data ends."""
-    lossless: bool
+    process: int
+    """The frame's marker."""
     one_pass: bool
     """A decoder gives rows as it reads them, without waiting for the end marker."""
     scan_hash: str
     size: tuple[int, int]
     bits: int
+    channels: int
     names_colours: bool
     """A JFIF or Adobe segment, or subsampling, settles whether the channels are YCbCr."""
+
+    @property
+    def lossless(self) -> bool:
+        return self.process in _LOSSLESS
 
 
 def read_layout(content: bytes) -> Layout:
     """Raises ValueError unless the file has an end, and a scan for every part of every channel."""
     digest, view = hashlib.sha256(), memoryview(content)
-    frame = scans = end = 0
+    frame = scans = end = channels = 0
     dimensions, names_colours = b"", False
     missing: set[tuple[int, int]] = set()
     found = _MARKER.search(content, 2)
@@ -58,11 +69,11 @@ def read_layout(content: bytes) -> Layout:
         if marker in _FRAMES:
             if frame:
                 raise ValueError("a second frame")
-            frame, dimensions = marker, header[:5]
+            frame, dimensions, channels = marker, header[:5], len(header[6::3])
             names_colours |= len(set(header[7::3])) > 1
             missing = {(channel, k) for channel in header[6::3] for k in range(64)}
             digest.update(dimensions)
-        elif (marker, header[:4]) in ((0xE0, b"JFIF"), (0xEE, b"Adob")):
+        elif len(header) >= _COLOUR_SEGMENTS.get((marker, header[:4]), math.inf):
             names_colours = True
         elif marker == _START_OF_SCAN:
             scans += 1
@@ -76,7 +87,19 @@ def read_layout(content: bytes) -> Layout:
     one_pass = frame in _SEQUENTIAL_HUFFMAN and scans == 1
     size = int.from_bytes(dimensions[3:]), int.from_bytes(dimensions[1:3])
     bits = int.from_bytes(dimensions[:1])
-    return Layout(end, frame in _LOSSLESS, one_pass, digest.hexdigest(), size, bits, names_colours)
+    return Layout(end, frame, one_pass, digest.hexdigest(), size, bits, channels, names_colours)
+
+
+def unsupported_kind(content: bytes) -> str | None:
+    """What Pillow cannot decode, in a file that has its end marker."""
+    if _JPEG_LS_FRAME.search(content[:128]):
+        return "JPEG-LS" if content.endswith(END) else None
+    layout = read_layout(content)
+    if layout.bits != 8:
+        return f"a JPEG of {layout.bits} bits"
+    if layout.channels not in (1, 3, 4):
+        return f"a JPEG of {layout.channels} channels"
+    return None if layout.process in _USUAL else "an arithmetic or hierarchical JPEG"
 
 
 def decode_whole(

@@ -22,7 +22,7 @@ _OPACITY = bytes([*(round(170 * (n / (_LEVELS - 1)) ** 1.5) for n in range(_LEVE
 def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None) -> bytes:
     """Upright, and at most `side` pixels long. None is the full size."""
     # The original passed the limits when it was taken in.
-    picture, _ = read(original, sys.maxsize, full_size=side is None)
+    picture, _ = read(original, sys.maxsize, full_size=side is None, as_is=True)
     pixels = picture.pixels
     if side:
         pixels.thumbnail((side, side))

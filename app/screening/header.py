@@ -1,7 +1,7 @@
 """What a DICOM header says of the eye and the time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -17,12 +17,20 @@ STUDY_KEYWORDS = (
     *("AccessionNumber", "ReferringPhysicianName"),
 )
 """What every instance of a study must repeat."""
+_BYTES = ".bytes"
+_UNKNOWN = re.compile(
+    r"0000|9999|[\W0]*$|(0001|1[6-9]\d\d|200[01])\W?01\W?01|(1899|1969)\W?12\W?3[01]"
+)
+"""Zeros, nines, and the days that clocks and databases start counting from."""
+_NO_BIRTH_DATE = date(1900, 1, 1)
+_LAST_YEAR = 2099
+_OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?")
 _EVENTS = ("Acquisition", "Content", "Series", "Study")
 """The nearest to the exposure first."""
 KEYWORDS = (
     *STUDY_KEYWORDS,
     *("SOPClassUID", "SOPInstanceUID", "ImageType", "ImageLaterality", "Laterality"),
-    "Manufacturer",
+    *("Manufacturer", "SpecificCharacterSet"),
     *("AcquisitionDateTime", "TimezoneOffsetFromUTC"),
     *(event + part for event in _EVENTS for part in ("Date", "Time")),
 )
@@ -32,6 +40,22 @@ KEYWORDS = (
 class Header:
     text: Mapping[str, str]
     """By DICOM keyword."""
+
+    @classmethod
+    def of(cls, text: Mapping[str, str], written: Mapping[str, bytes]) -> "Header":
+        """Keeps the bytes that are not plain text: decoding and encoding may not give them back."""
+        kept = {
+            keyword + _BYTES: value.decode("latin-1")
+            for keyword, value in written.items()
+            if value.rstrip(b"\0 ") != text.get(keyword, "").encode("ascii", "ignore")
+        }
+        return cls({**text, **kept})
+
+    def written(self, keyword: str) -> bytes | None:
+        """The element's bytes in the file, in its SpecificCharacterSet, if they are on record."""
+        if keyword + _BYTES in self.text:
+            return self[keyword + _BYTES].encode("latin-1")
+        return self[keyword].encode() if self[keyword].isascii() else None
 
     def __getitem__(self, keyword: str) -> str:
         return self.text.get(keyword, "")
@@ -76,26 +100,41 @@ class Header:
         return sides.pop() if sides else None
 
     def taken_at(self) -> Moment | None:
-        stamps = [self["AcquisitionDateTime"]]
-        for event in _EVENTS:
+        """Rule 3. A bad value is passed over, and counts only if no good one stands beside it."""
+        moments, refusals = [], []
+        for stamp in self._stamps():
+            try:
+                moments.append(parse_moment("The DICOM header's date", stamp))
+            except Refusal as refusal:
+                refusals.append(refusal)
+        if refusals and not moments:
+            raise refusals[0]
+        return min(filter(None, moments), key=lambda moment: moment.year > _LAST_YEAR, default=None)
+
+    def _stamps(self) -> Iterator[str]:
+        """For each event, its time as exactly as it is given, then less so."""
+        offset = _OFFSET.fullmatch(self["TimezoneOffsetFromUTC"])
+        zone = "{}{:0>2}{}".format(*offset.groups("00")) if offset else ""
+        pairs = [(self["AcquisitionDateTime"], "")]
+        pairs += [(self[f"{event}Date"], self[f"{event}Time"]) for event in _EVENTS]
+        for day, time in pairs:
             # ACR-NEMA wrote 2026.03.25 and 09:30:00, and some devices still do.
-            if day := re.sub(r"^(\d{4})\.(\d\d)\.", r"\1\2", self[f"{event}Date"]):
-                time = self[f"{event}Time"].replace(":", "")
-                stamps.append(day + time if day.isdigit() else day)
-        for stamp in stamps:
-            # Zeros stand for unknown, and a year or a month alone names no visit.
-            if len(stamp) < 8 or stamp.startswith("0000"):
+            day = re.sub(r"^(\d{4})\.(\d\d)\.", r"\1\2", day)
+            # A year or a month alone names no visit.
+            if len(day) < 8 or _UNKNOWN.match(day):
                 continue
-            if stamp[:8].isdigit() and not stamp[8:9].isdigit():
-                stamp = stamp[:8]
-            elif stamp.replace(".", "").isdigit():
-                stamp += self["TimezoneOffsetFromUTC"]
-            return parse_moment("The DICOM header's date", stamp)
-        return None
+            if not day[:8].isdigit():
+                yield day
+                continue
+            stamp = (day + time).replace(":", "")
+            # Midnight on the dot stands for an unknown time, which no offset may move.
+            if re.match(r"\d{8}[\d.]*[1-9]", stamp):
+                yield from (stamp + zone, stamp)
+            yield stamp[:8]
 
     def _birth_date(self) -> date | None:
         # Placeholders such as 00000000 are common, and contradict nothing.
         with suppress(Refusal):
             if born := parse_moment("PatientBirthDate", self["PatientBirthDate"]):
-                return day_of(born)
+                return None if day_of(born) == _NO_BIRTH_DATE else day_of(born)
         return None

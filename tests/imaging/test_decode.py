@@ -3,6 +3,7 @@ import zlib
 from datetime import datetime, timedelta, timezone
 from io import BytesIO
 
+import imagecodecs
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from app.imaging.decode import decode, read
 from app.sample import SAMPLE_IMAGE
 from app.screening.refusal import Refusal
 from tests.pictures import encode, picture
+from tests.tiffs import tiff
 
 PLAIN = Image.open(SAMPLE_IMAGE).resize((400, 300))
 JPEGS = {
@@ -146,6 +148,24 @@ def test_refusals_name_the_cause(content, code):
     assert refusal(content) == code
 
 
+UNSUPPORTED = {
+    "12 bits": lambda rgb: imagecodecs.jpeg8_encode(rgb.astype(np.uint16), bitspersample=12),
+    "JPEG-LS": imagecodecs.jpegls_encode,
+    "3 samples of 32 bits": lambda rgb: tiff(rgb.astype(np.float32)),
+    "compression 34712": lambda rgb: tiff(rgb, compression="jpeg2000"),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", UNSUPPORTED)
+def test_a_whole_file_of_an_unsupported_kind_is_not_called_damaged(kind):
+    content = bytes(UNSUPPORTED[kind](np.asarray(PLAIN)))
+    with pytest.raises(Refusal, match=kind) as refused:
+        read(content)
+    assert refused.value.code == "unsupported_encoding"
+    assert refusal(content[: len(content) // 2]) == "truncated_image"
+
+
 def test_the_pixel_limit_is_exact():
     assert read(JPEGS["baseline"], max_pixels=120_000)[0].size == (400, 300)
     assert refusal(JPEGS["baseline"], max_pixels=119_999) == "too_many_pixels"
@@ -197,6 +217,7 @@ def test_a_damaged_file_is_decoded_or_refused(form, at, damage):
             "not_an_image",
             "too_many_pixels",
             "several_pages",
+            "unsupported_encoding",
         )
 
 

@@ -1,10 +1,12 @@
 import struct
 from io import BytesIO
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from pydicom import Dataset, uid
+from pydicom.data import get_testdata_file
 from pydicom.encaps import get_frame
 
 from app.imaging.decode import declared_pixels, read
@@ -69,6 +71,24 @@ def test_a_cut_frame_in_a_whole_file_is_refused(form):
         assert refusal(wrap(cut, PLAIN.size, syntax, whole.BitsStored)) == "truncated_image"
 
 
+def pydicoms(name):
+    return Path(get_testdata_file(name, download=False)).read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("SC_rgb_small_odd.dcm", "SC_rgb_small_odd_big_endian.dcm", "ExplVR_BigEnd.dcm"),
+        *("SC_rgb_jpeg.dcm", "SC_jpeg_no_color_transform.dcm", "SC_rgb_dcmtk_+eb+cy+np.dcm"),
+        *("SC_ybr_full_422_uncompressed.dcm", "SC_rgb_rle.dcm", "examples_rgb_color.dcm"),
+    ],
+)
+def test_the_pixels_are_pydicoms(name):
+    content = pydicoms(name)
+    assert np.array_equal(read(content)[0].pixels, parse(content).pixel_array)
+
+
 def endless_header():
     items = struct.pack("<HHI", 0xFFFE, 0xE000, 0) * 500_000
     content = EXACT["optos"]
@@ -76,8 +96,8 @@ def endless_header():
     return content[:at] + b"\x08\0\x40\x11SQ\0\0\xff\xff\xff\xff" + items + content[at:]
 
 
-def document():
-    dataset = parse(optos(SOPClassUID=uid.EncapsulatedPDFStorage))
+def document(kind=uid.EncapsulatedPDFStorage):
+    dataset = parse(optos(SOPClassUID=kind))
     del dataset.Rows, dataset.PixelData
     return as_bytes(dataset)
 
@@ -94,6 +114,12 @@ REFUSED = {
     "red-free": ("not_a_retina", lambda: optos(ImageType=r"ORIGINAL\PRIMARY\\REDFREE")),
     "grey": ("not_a_retina", lambda: optos(PhotometricInterpretation="MONOCHROME2")),
     "document": ("not_an_image", document),
+    "directory": ("not_an_image", lambda: pydicoms("DICOMDIR")),
+    "private class": ("not_an_image", lambda: document("2.25.9")),
+    "two samples": (
+        "unsupported_encoding",
+        lambda: wrap(PLAIN.convert("LA").tobytes(), PLAIN.size, NATIVE, SamplesPerPixel=2),
+    ),
     "video": ("unsupported_encoding", lambda: wrap(b"00", PLAIN.size, uid.MPEG2MPML)),
     "deflated": (
         "unsupported_encoding",
