@@ -8,7 +8,7 @@ from pathlib import Path
 
 from app.exchange.coding import Coding
 from app.exchange.image_paths import ImageFolder, portable
-from app.exchange.labels import open_table, row_identity
+from app.exchange.image_rows import open_table, row_identity
 from app.imaging.decode import HEAD_BYTES, is_dicom, is_image
 from app.pipeline.files import file_upload, list_files, refusing_unreadable
 from app.pipeline.submission import printable
@@ -58,8 +58,9 @@ def list_folder(folder: Path, pattern: NamePattern) -> Iterator[Listed | Refused
 
 def list_table(table: Path, coding: Coding) -> Iterator[Listed | Refused]:
     """Its paths start beside the table."""
-    folder = ImageFolder(table.resolve().parent)
-    for row in open_table(table, coding).rows:
+    rows = open_table(table, coding).rows
+    folder = ImageFolder(table.resolve().parent, rows)
+    for row in rows:
         image = row.cells["image"]
         try:
             identity, moment = row_identity(row.cells), row.cells.get("date", "")

@@ -4,22 +4,41 @@ import datetime
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
-from app.exchange.coding import BLIND, LABELS, POOR, SPLITS, Coding, Split
+from app.exchange.coding import (
+    BLIND,
+    GRADES,
+    LABELS,
+    POOR,
+    SPLITS,
+    UNGRADABLE,
+    Coding,
+    GradeRange,
+    Split,
+    word,
+)
 from app.exchange.image_paths import ImageFolder, portable
-from app.exchange.sheets import Row, Sheet, read_sheet, row_faults
-from app.screening.assessment import Side
+from app.exchange.image_rows import (
+    NAMING_COLUMNS,
+    ImageRows,
+    open_table,
+    require_effect,
+    row_identity,
+)
+from app.exchange.sheets import Row, row_faults
 from app.screening.dates import day_of, parse_moment
-from app.screening.findings import Label
-from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.findings import EDEMA, RETINOPATHY, Label, Severity
+from app.screening.identity import Identity
 from app.screening.refusal import Refusal
 
 VisitKey: TypeAlias = tuple[str, datetime.date | None]
 _Fault: TypeAlias = tuple[int, str]
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+GENERAL_COLUMNS = (*NAMING_COLUMNS, "split", "quality", "blind")
+_ENGLISH_GRADE = re.compile(r"(r[0-3][as]?)[ ,/]*(m[01])(?:[ ,/]*p[01]?)?")
+"""Retinopathy and maculopathy in one cell, as the English programme writes them: `R1M0`."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +56,11 @@ class LabelledImage:
     probabilities: dict[str, float]
     blind: bool = True
     """The grader had not seen the machine's answer."""
+    grades: dict[str, GradeRange] = field(default_factory=dict)
+    """By disease, where known. Each has a label too."""
+    site: str | None = None
+    cells: dict[str, str] = field(default_factory=dict)
+    """The whole row, by column."""
 
     @property
     def eye(self) -> str:
@@ -60,6 +84,8 @@ class LabelTable:
     diseases: tuple[str, ...]
     """Those asked for that have a column."""
     images: tuple[LabelledImage, ...]
+    notes: tuple[str, ...] = ()
+    """What the table says that could not be used."""
 
 
 def read_labels(
@@ -69,9 +95,18 @@ def read_labels(
     folder: Path | None = None,
     *,
     need_files: bool = True,
+    extra: Collection[str] = (),
+    beside: Sequence[ImageRows] = (),
 ) -> LabelTable:
-    """Refuses with every faulty row. Images lie in `folder`, or else beside the table."""
-    table, faults = _read(path, diseases, coding or Coding(), folder, need_files)
+    """Refuses with every faulty row. Images lie in `folder`, or else beside the table.
+
+    `coding` must bear on this table or one `beside` it. The caller also reads the `extra` columns.
+    """
+    coding = coding or Coding()
+    sheet = open_table(path, coding)
+    own = [f"{name}{end}" for name in diseases for end in ("", "_grade", "_probability")]
+    require_effect(coding, [sheet, *beside], [*GENERAL_COLUMNS, *own, *extra])
+    table, faults = _read(path, sheet, diseases, coding, folder, need_files)
     if faults := faults + list(_contradictions(table.images)):
         raise row_faults(path, faults)
     return table
@@ -81,33 +116,27 @@ def read_predictions(
     path: Path, diseases: Collection[str], coding: Coding | None = None
 ) -> LabelTable:
     """As `read_labels`, but the files need not exist, and an eye's images may disagree."""
-    table, faults = _read(path, diseases, coding or Coding(), None, need_files=False)
+    coding = coding or Coding()
+    table, faults = _read(path, open_table(path, coding), diseases, coding, None, need_files=False)
     if faults:
         raise row_faults(path, faults)
     return table
 
 
-def open_table(path: Path, coding: Coding) -> Sheet:
-    try:
-        sheet = read_sheet(path, "image", coding.aliases)
-    except Refusal as refusal:
-        if refusal.code != "missing_column":
-            raise
-        raise Refusal(refusal.code, f"{refusal} Name yours with --column YOURS=image.") from None
-    if not sheet.rows:
-        raise Refusal("empty_table", f"{path.name} has no rows under its header.")
-    return sheet
-
-
 def _read(
-    path: Path, diseases: Collection[str], coding: Coding, folder: Path | None, need_files: bool
+    path: Path,
+    sheet: ImageRows,
+    diseases: Collection[str],
+    coding: Coding,
+    folder: Path | None,
+    need_files: bool,
 ) -> tuple[LabelTable, list[_Fault]]:
-    sheet, files = open_table(path, coding), ImageFolder(folder or path.parent)
-    present = tuple(name for name in diseases if name in sheet.columns)
+    files = ImageFolder(folder or path.parent, sheet.rows)
     images, faults = [], []
+    either_eye = {d for d in diseases if sheet.shared & {d, f"{d}_grade"}}
     for row in sheet.rows:
         try:
-            image = _image(row, present, coding, files.folder)
+            image = _for_one_eye(labelled_image(row, diseases, coding, files.folder), either_eye)
         except Refusal as refusal:
             faults.append((row.number, refusal.message))
             continue
@@ -115,14 +144,27 @@ def _read(
         if found is None:
             faults.append((row.number, f"there is no image {image.image!r} in {files.folder}"))
         images.append(replace(image, path=found or image.path))
-    return LabelTable(path, sheet.columns, present, tuple(images)), faults
+    known = {*sheet.columns, *(name for image in images for name in image.labels)}
+    present = tuple(name for name in diseases if known & {name, f"{name}_grade"})
+    notes = tuple(
+        f"{name} is given once for both eyes, so a positive says nothing of either, and counts as "
+        f"unknown. Give left_{name} and right_{name}."
+        for name in sorted(either_eye)
+    )
+    return LabelTable(path, sheet.columns, present, tuple(images), notes), faults
 
 
-def _image(row: Row, diseases: Sequence[str], coding: Coding, folder: Path) -> LabelledImage:
+def labelled_image(
+    row: Row, diseases: Collection[str], coding: Coding, folder: Path
+) -> LabelledImage:
     cells = row.cells
     if not cells["image"]:
         raise Refusal("missing_image", "it names no image")
     image, moment = portable(cells["image"]), parse_moment("date", cells.get("date", ""))
+    labels, grades = _findings(cells, diseases, coding)
+    said = {name: coding.translate(name, text) for name, text in cells.items()}
+    graded = {word(said.get(f"{name}{end}", "")) for name in diseases for end in ("", "_grade")}
+    poor = coding.read("quality", cells.get("quality", ""), POOR)
     return LabelledImage(
         row=row.number,
         image=image,
@@ -130,34 +172,48 @@ def _image(row: Row, diseases: Sequence[str], coding: Coding, folder: Path) -> L
         identity=row_identity(cells),
         date=moment and day_of(moment),
         split=coding.read("split", cells.get("split", ""), SPLITS),
-        poor=coding.read("quality", cells.get("quality", ""), POOR),
-        labels={d: label for d in diseases if (label := coding.read(d, cells[d], LABELS))},
+        poor=True if poor is None and not labels and graded & set(UNGRADABLE) else poor,
+        labels=labels,
         probabilities={
-            d: _probability(text) for d in diseases if (text := cells.get(f"{d}_probability"))
+            d: _probability(text) for d in diseases if (text := said.get(f"{d}_probability"))
         },
         blind=coding.read("blind", cells.get("blind", "yes"), BLIND),
+        grades=grades,
+        site=cells.get("site") or None,
+        cells=said,
     )
 
 
-def row_identity(cells: dict[str, str]) -> Identity:
-    patient, eye = (parse_id(name, cells.get(name, "")) for name in ("patient", "eye"))
-    if any(_ROUNDED_ID.fullmatch(text or "") for text in (patient, eye)):
-        raise Refusal("invalid_id", "a spreadsheet has rounded its id. Format the column as text")
-    side, named = parse_side(cells.get("laterality", "")), _as_side(eye)
-    if named and not patient:
-        raise Refusal("missing_patient", f"eye is the side {eye!r}, which needs a patient")
-    if named and side and named != side:
-        raise Refusal("identity_conflict", "eye and laterality name different sides")
-    identity = Identity(None if named else eye, patient, named or side)
-    if patient and identity.laterality:
-        return replace(identity, eye_id=identity.resolve())
-    return identity
+def _findings(
+    cells: dict[str, str], diseases: Collection[str], coding: Coding
+) -> tuple[dict[str, Label], dict[str, GradeRange]]:
+    labels, grades, implied = {}, {}, []
+    for name in diseases:
+        own, text = cells.get(name, ""), cells.get(column := f"{name}_grade", "")
+        if name == RETINOPATHY and re.match(r"r\d", word(coding.translate(name, own))):
+            own, text, column = "", own, name
+        if both := _ENGLISH_GRADE.fullmatch(word(text)):
+            text = both[1]
+            implied.append((EDEMA, LABELS[both[2]]))
+        if label := coding.read(name, own, LABELS):
+            labels[name] = label
+        if grade := coding.read(column, text, GRADES):
+            grades[name] = grade
+            implied.append(
+                (name, Label.ABSENT if grade.at_most is Severity.NONE else Label.PRESENT)
+            )
+    for name, label in implied:
+        stated = labels.setdefault(name, label) if label and name in diseases else label
+        if (stated is Label.ABSENT) != (label is Label.ABSENT):
+            raise Refusal("grade_conflict", f"its grade contradicts its {name}")
+    return labels, grades
 
 
-def _as_side(eye: str | None) -> Side | None:
-    with suppress(Refusal):
-        return parse_side(eye or "")
-    return None
+def _for_one_eye(image: LabelledImage, either_eye: Collection[str]) -> LabelledImage:
+    """A patient's `absent` holds for both eyes. Anything else may be the other eye's."""
+    labels = {n: v for n, v in image.labels.items() if n not in either_eye or v is Label.ABSENT}
+    grades = {name: grade for name, grade in image.grades.items() if name in labels}
+    return replace(image, labels=labels, grades=grades)
 
 
 def _probability(text: str) -> float:
@@ -169,13 +225,14 @@ def _probability(text: str) -> float:
 
 
 def _contradictions(images: Sequence[LabelledImage]) -> Iterator[_Fault]:
-    first: dict[tuple[object, str], tuple[int, str]] = {}
+    first: dict[tuple[object, str], tuple[int, object]] = {}
     for image in images:
         identity = image.identity
         claims = [
             (image.eye, "patient", identity.patient_id),
             (image.eye, "side", identity.laterality),
             *((image.visit, disease, label) for disease, label in image.labels.items()),
+            *((image.visit, f"{name}_grade", grade) for name, grade in image.grades.items()),
         ]
         for subject, name, value in claims:
             if value is not None:

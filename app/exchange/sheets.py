@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
@@ -48,16 +49,15 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_")
 
 
-def read_sheet(path: Path, key: str, aliases: Mapping[str, str] | None = None) -> Sheet:
-    """The rows under the first row that has the column `key`. `aliases` rename columns."""
-    renames = {column_name(old): column_name(new) for old, new in (aliases or {}).items()}
+def read_sheet(path: Path, key: str, is_header: Callable[[list[str]], bool] | None = None) -> Sheet:
+    """The rows under the first row that has the column `key`, or of which `is_header` says so."""
     found = []
     for grid in _grids(path):
         # Under the wrong separator, quotes need not pair up.
         with suppress(Refusal):
             for number, cells in islice((row for row in grid if any(row[1])), _TITLE_ROWS):
-                columns = [renames.get(name, name) for name in map(column_name, cells)]
-                if key in columns:
+                columns = list(map(column_name, cells))
+                if is_header(columns) if is_header else key in columns:
                     found.append((number, columns, grid))
                     break
     if not found:
@@ -69,21 +69,23 @@ def read_sheet(path: Path, key: str, aliases: Mapping[str, str] | None = None) -
         )
     number, columns, grid = max(found, key=lambda header: len(header[1]))
     named = tuple(filter(None, columns))
-    if repeated := sorted({name for name in named if named.count(name) > 1}):
-        raise row_faults(path, [(number, f"two columns mean {name!r}") for name in repeated])
-    return Sheet(named, tuple(_rows(path, columns, grid, key, renames)))
+    require_distinct(path, named)
+    return Sheet(named, tuple(_rows(path, columns, grid)))
+
+
+def require_distinct(path: Path, columns: Iterable[str]) -> None:
+    if repeated := [repr(name) for name, count in Counter(columns).items() if count > 1]:
+        raise Refusal("invalid_table", f"In {path.name}, two columns mean {', '.join(repeated)}.")
 
 
 def row_faults(path: Path, faults: Iterable[tuple[int, str]]) -> Refusal:
     """One refusal for all of a table's faults, so that they can be fixed in one go."""
-    lines = [f"  row {number}: {fault}" for number, fault in sorted(faults)]
+    lines = [f"  row {number}: {fault}" for number, fault in sorted(set(faults))]
     more = [f"  and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
     return Refusal("invalid_table", "\n".join([f"Correct {path.name}:", *lines[:_SHOWN], *more]))
 
 
-def _rows(
-    path: Path, columns: list[str], grid: _Grid, key: str, renames: dict[str, str]
-) -> Iterator[Row]:
+def _rows(path: Path, columns: list[str], grid: _Grid) -> Iterator[Row]:
     for number, cells in grid:
         if any(cells[len(columns) :]) and not _is_workbook(path):
             fault = "it has more cells than the header. Put quotes around text with a separator"
@@ -91,8 +93,7 @@ def _rows(
         padded = zip(columns, [*cells, *[""] * len(columns)], strict=False)
         row = {name: _GUARDED_FORMULA.sub(r"\1", cell) for name, cell in padded if name}
         # Files that were joined repeat their header.
-        heading = column_name(row[key])
-        if any(row.values()) and renames.get(heading, heading) != key:
+        if any(row.values()) and any(column_name(cell) != name for name, cell in row.items()):
             yield Row(number, row)
 
 

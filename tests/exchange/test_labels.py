@@ -131,3 +131,109 @@ def test_what_we_write_reads_back(tmp_path_factory, notes):
         for note in notes:
             write_row(file, ["a.jpg", note])
     assert [row.cells["note"] for row in read_sheet(path, "image").rows] == notes
+
+
+def graded(path, text, columns=(), values=()):
+    path.write_text(text)
+    diseases = (*DISEASES, "diabetic_retinopathy")
+    return read_labels(path, diseases, Coding.parse(columns, values))
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("patient,left_image,right_image,left_glaucoma,right_glaucoma", []),
+        ("ID,Left-Fundus,Right-Fundus,Glaucoma (left eye),Glaucoma (right eye)", []),
+        ("Patient ID,Left eye,Right eye,LE GL,RE GL", ["GL=glaucoma"]),
+        ("MRN,a,b,GL OS,GL OD", ["MRN=patient", "a=left_image", "b=right_image", "GL=glaucoma"]),
+        ("patient,L file,R file,l_x,r_y", ["l_x=glaucoma", "r_y=glaucoma"]),
+    ],
+)
+def test_a_row_a_patient_gives_an_image_for_each_eye(path, header, columns):
+    text = f"{header}\np,eyes/a,eyes/B.JPG,0,1\nq,,eyes/c,,0"
+    assert meaning(path, text, columns) == [
+        ("a.jpg", "p-L", None, {"glaucoma": "absent"}),
+        ("b.jpg", "p-R", None, {"glaucoma": "present"}),
+        ("c.jpg", "q-R", None, {"glaucoma": "absent"}),
+    ]
+
+
+def test_a_patients_positive_is_given_to_neither_eye(path):
+    table = graded(path, "ID,Left-Fundus,Right-Fundus,Glaucoma\np,eyes/a,eyes/b,1\nq,eyes/c,,0")
+    assert [image.labels for image in table.images] == [{}, {}, {"glaucoma": "absent"}]
+    assert "given once for both eyes" in table.notes[0]
+
+
+def test_a_name_without_its_extension_must_mean_one_file(path):
+    (path.parent / "eyes" / "a.png").touch()
+    with pytest.raises(Refusal, match="row 2: there is no image 'eyes/a'"):
+        meaning(path, "image\neyes/a\neyes/b")
+
+
+@pytest.mark.parametrize("side", ["Right eye", "RE", "O.D.", "right (OD)", "2"])
+@pytest.mark.parametrize("column", ["eye", "side"])
+def test_a_side_is_read_in_words_or_as_mapped(path, column, side):
+    values = [f"{column}:1=left,2=right"] if side == "2" else []
+    assert meaning(path, f"image,patient,{column}\neyes/a,p,{side}", (), values)[0][1] == "p-R"
+
+
+@pytest.mark.parametrize(("eye", "cause"), [("Right eye", "Which column"), ("Both", "single eye")])
+def test_a_side_is_never_taken_for_an_eyes_id(path, eye, cause):
+    with pytest.raises(Refusal, match=cause):
+        meaning(path, f"image,MRN,eye\neyes/a,1,{eye}")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [r"D:\archive\P002\R1.jpg,P002"],
+        [r"D:\archive\x\R1.jpg,P002", "R1.jpg,P001"],
+        [r"D:\archive\x\R1.jpg,P002", r"D:\archive\eyes\a.jpg,P003"],
+    ],
+)
+def test_another_patients_file_never_stands_in_for_a_missing_one(path, rows):
+    (path.parent / "R1.jpg").touch()
+    with pytest.raises(Refusal, match=r"row 2: there is no image [^\n]*$"):
+        meaning(path, "\n".join(["image,patient", *rows]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "values", "cause"),
+    [
+        (["GL=glaucoma"], [], "the table has only"),
+        (["note=glaucomma"], [], "reads only"),
+        ([], ["GL:2=present"], "no such column"),
+        ([], ["note:x=present"], "no such column"),
+        ([], ["glaucoma:yes=present"], "none of those values"),
+    ],
+)
+def test_an_option_with_no_effect_is_an_error(path, columns, values, cause):
+    with pytest.raises(Refusal, match=cause):
+        meaning(path, "image,glaucoma,note\neyes/a,1,x", columns, values)
+
+
+@pytest.mark.parametrize(
+    ("cell", "grade", "edema"),
+    [
+        ("0", ("none", "none"), None),
+        ("Moderate", ("moderate", "moderate"), None),
+        ("4.0", ("proliferative", "proliferative"), None),
+        ("R2", ("moderate", "severe"), None),
+        ("R1M0", ("mild", "mild"), "absent"),
+        ("R3A M1", ("proliferative", "proliferative"), "present"),
+        ("U", None, None),
+    ],
+)
+def test_a_grade_gives_a_label_too(path, cell, grade, edema):
+    table = graded(path, f"image,diabetic_retinopathy_grade\neyes/a,{cell}")
+    (image,) = table.images
+    label = grade and ("absent" if grade[0] == "none" else "present")
+    assert image.grades.get("diabetic_retinopathy") == grade
+    assert image.labels.get("diabetic_retinopathy") == label
+    assert (image.labels.get("macular_edema"), bool(image.poor)) == (edema, cell == "U")
+    assert "diabetic_retinopathy" in table.diseases
+
+
+def test_a_grade_may_not_contradict_its_label(path):
+    with pytest.raises(Refusal, match="grade contradicts"):
+        graded(path, "image,diabetic_retinopathy,diabetic_retinopathy_grade\neyes/a,0,severe")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.exchange.coding import Coding, Split
+from app.exchange.image_rows import open_table
 from app.exchange.labels import LabelTable, read_labels, read_predictions
 from app.screening.refusal import Refusal
 from app.settings import DEFAULT_SITE
@@ -46,7 +47,8 @@ def evaluate(
         coding = Coding.parse(columns or (), values or ())
         if predictions:
             diseases = paired.shared_diseases(labels, predictions, coding)
-            table = read_labels(labels, diseases, coding, images, need_files=False)
+            beside = [open_table(predictions, coding)]
+            table = read_labels(labels, diseases, coding, images, need_files=False, beside=beside)
             theirs = read_predictions(predictions, diseases, coding)
             if lacking := set(table.diseases) - set(theirs.diseases):
                 note(f"Not scored, as {predictions.name} lacks it: {', '.join(sorted(lacking))}.")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.exchange.coding import LABELS, Coding
-from app.exchange.labels import LabelledImage, LabelTable, open_table
+from app.exchange.image_rows import open_table
+from app.exchange.labels import GENERAL_COLUMNS, LabelledImage, LabelTable
 from app.exchange.sheets import row_faults
 from app.screening.findings import Label
 from app.screening.protocol import Protocol
@@ -17,7 +18,6 @@ from training.evaluation.examination import ExaminedCase
 from training.evaluation.metrics import Answer
 
 _PAPER_DISEASES = ("macular_edema", "diabetic_retinopathy", "glaucoma")
-_NO_DISEASES = ("image", "patient", "eye", "laterality", "date", "split", "quality", "blind")
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,14 @@ def of_bundle(examined: ExaminedCase, protocol: Protocol, site: str) -> Predicti
 def shared_diseases(labels: Path, predictions: Path, coding: Coding) -> list[str]:
     """The columns of both tables that hold labels."""
     sheet, others = open_table(labels, coding), open_table(predictions, coding).columns
-    shared = {name for name in others if name not in _NO_DISEASES}
+    shared = {name for name in others if name not in GENERAL_COLUMNS}
 
     def holds_labels(name: str) -> bool:
-        words = {row.cells[name].casefold() for row in sheet.rows} - {""}
+        words = {row.cells.get(name, "").casefold() for row in sheet.rows} - {""}
         return name in coding.values or bool(words and words <= LABELS.keys())
 
-    return [n for n in sheet.columns if n in _PAPER_DISEASES or (n in shared and holds_labels(n))]
+    names = dict.fromkeys(name.removesuffix("_grade") for name in sheet.columns)
+    return [n for n in names if n in _PAPER_DISEASES or (n in shared and holds_labels(n))]
 
 
 def of_table(truth: LabelTable, predicted: LabelTable) -> list[Prediction]:
@@ -62,6 +63,7 @@ def of_table(truth: LabelTable, predicted: LabelTable) -> list[Prediction]:
         lambda image: image.image,
         lambda image: os.path.normpath(image.path.absolute()).casefold(),
         lambda image: image.path.name.casefold(),
+        lambda image: image.path.stem.casefold(),
     )
     cases = distinct_cases(truth, {})
     ours = [grouped((case.image for case in cases), key) for key in keys]
