@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from app.imaging.views import LandmarkView, View, WholeView
+from app.screening.assessment import Camera
 from app.screening.findings import Disease
 from app.screening.validation import Validation
 
@@ -42,10 +43,13 @@ class DetectorSpec(NetworkSpec):
 
     view: View
     diseases: dict[str, Disease]
+    camera: Camera | None = None
+    """Set for a second look that only this camera allows. The higher probability stands."""
 
 
 class Manifest(_Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """2 adds grades, and detectors for one kind of camera."""
     gate: GateSpec
     detectors: tuple[DetectorSpec, ...]
     finder: GateSpec | None = None
@@ -62,7 +66,8 @@ class Manifest(_Frozen):
 
     @property
     def diseases(self) -> dict[str, Disease]:
-        return {name: disease for d in self.detectors for name, disease in d.diseases.items()}
+        first_looks = (detector for detector in self.detectors if detector.camera is None)
+        return {name: disease for d in first_looks for name, disease in d.diseases.items()}
 
     @property
     def crops(self) -> bool:

@@ -15,6 +15,7 @@ from app.inference.heatmaps import heatmap
 from app.inference.manifest import NetworkSpec
 from app.inference.runtime import Session
 from app.screening.assessment import Anatomy, Assessment
+from app.screening.findings import Scores
 from app.settings import Device
 
 GPU_BATCH_SIZE = 8
@@ -62,11 +63,16 @@ class Networks:
 
     def detect(self, picture: Picture, gated: Assessment) -> Assessment:
         landmarks = working_landmarks(gated.anatomy, picture)
-        scores, maps = {}, dict(gated.maps)
+        scores: dict[str, Scores] = {}
+        maps = dict(gated.maps)
         for spec in self.bundle.manifest.detectors:
+            if spec.camera not in (None, gated.camera):
+                continue
             outputs = self._sessions[spec.file].run(see(spec.view, picture.pixels, landmarks))
             box = spec.view.box(picture.pixels.size, landmarks)
             for disease in spec.diseases:
+                if disease in scores and scores[disease][0] <= outputs[disease][0]:
+                    continue
                 scores[disease] = tuple(outputs[disease].tolist())
                 if (evidence := outputs.get(f"{disease}_map")) is not None:
                     maps[disease] = heatmap(evidence, box, picture)

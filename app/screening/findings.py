@@ -2,10 +2,18 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from math import fsum
 from typing import TypeAlias
 
 Scores: TypeAlias = tuple[float, ...]
-"""One disease's class probabilities: (absent, present) or (absent, suspicious, present)."""
+"""One disease's class probabilities.
+
+They are (absent, present), (absent, suspicious, present), or (none, mild, moderate, severe).
+"""
+
+RETINOPATHY, EDEMA, GLAUCOMA = "diabetic_retinopathy", "macular_edema", "glaucoma"
+OTHER_ABNORMALITY = "other_abnormality"
+"""A disease that the models cannot name."""
 
 
 class Label(StrEnum):
@@ -14,11 +22,32 @@ class Label(StrEnum):
     PRESENT = "present"
 
 
+class Severity(StrEnum):
+    """A grade on the international scale. The models' `severe` includes proliferative."""
+
+    NONE = "none"
+    MILD = "mild"
+    MODERATE = "moderate"
+    SEVERE = "severe"
+    PROLIFERATIVE = "proliferative"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+MODEL_GRADES = (Severity.MILD, Severity.MODERATE, Severity.SEVERE)
+
+
 @dataclass(frozen=True)
 class Finding:
     label: Label
     probability: float
     """Of anything but `absent`."""
+    grade: Severity | None = None
+    """None unless the bundle grades this disease."""
+    at_least: dict[Severity, float] | None = None
+    """The probability of each grade or a worse one."""
 
 
 @dataclass(frozen=True)
@@ -28,17 +57,27 @@ class DecisionRule:
     threshold: float
     present_threshold: float | None = None
     """Where set, the band from `threshold` up to here is `suspicious`."""
+    grade_thresholds: dict[Severity, float] | None = None
+    """For a graded disease: on the probability of at least moderate, and of at least severe."""
 
     def decide(self, scores: Scores) -> Finding:
         probability = 1 - scores[0]
+        grade = at_least = None
+        if self.grade_thresholds is not None:
+            at_least = {g: min(fsum(scores[g.rank :]), probability) for g in MODEL_GRADES}
+            at_least[Severity.MILD] = probability
+            bars = {**self.grade_thresholds, Severity.MILD: self.threshold}
+            reached = (g for g, bar in bars.items() if not at_least[g] < bar)
+            grade = max(reached, key=lambda each: each.rank, default=Severity.NONE)
         # Written so that a NaN can never come out as `absent`.
-        if probability < self.threshold:
-            return Finding(Label.ABSENT, probability)
+        if probability < self.threshold and grade in (None, Severity.NONE):
+            return Finding(Label.ABSENT, probability, grade, at_least)
         if self.present_threshold is not None:
             suspicious = probability < self.present_threshold
         else:
             suspicious = len(scores) == len(Label) and scores[1] > scores[2]
-        return Finding(Label.SUSPICIOUS if suspicious else Label.PRESENT, probability)
+        label = Label.SUSPICIOUS if suspicious else Label.PRESENT
+        return Finding(label, probability, grade, at_least)
 
 
 @dataclass(frozen=True)

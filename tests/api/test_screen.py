@@ -36,6 +36,8 @@ def test_images_in_and_a_report_out(clinic):
     assert report["consensus"]["diabetic_retinopathy"] == {
         "label": "present",
         "probability": pytest.approx(0.8, abs=0.02),
+        "grade": None,
+        "at_least": None,
     }
     assert list(report["consistency"].values()) == [True, True, False]
     assert (report["laterality"], report["recommendation"]) == ("left", "refer")

@@ -41,7 +41,7 @@ def test_a_graph_with_no_hash_is_not_served(folder):
         Bundle.open(folder)
 
 
-@pytest.mark.parametrize("change", [{"format": 2}, {"gate": None}, {"treshold": 0.5}])
+@pytest.mark.parametrize("change", [{"format": 3}, {"gate": None}, {"treshold": 0.5}])
 def test_a_manifest_that_is_not_understood_is_refused(folder, change):
     edit_manifest(folder, lambda manifest: manifest.update(change))
     with pytest.raises(BundleError, match="not a valid manifest"):
