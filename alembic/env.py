@@ -24,5 +24,5 @@ def migrate(connection: Connection) -> None:
 if given := context.config.attributes.get("connection"):
     migrate(given)
 else:
-    with Database(Settings().database).engine.begin() as own:
+    with Database(Settings().database).migrating() as own:
         migrate(own)

@@ -107,12 +107,29 @@ class Database:
             return _schema(connection)
 
     def migrate(self) -> None:
-        with self.writing() as session:
-            lock(session, "migrations")
+        with self.migrating() as connection:
             config = _alembic()
-            config.attributes["connection"] = session.connection()
-            _schema(session.connection())
+            config.attributes["connection"] = connection
             command.upgrade(config, "head")
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        """A transaction in which tables may be rebuilt. It fails if a row has lost its parent.
+
+        SQLite alters a table by copying and dropping it, and with foreign keys on, the drop
+        deletes every row that hangs on it. They can be switched only between transactions.
+        """
+        with self._writer.connect() as connection:
+            if self.is_sqlite:
+                # It never returns to the pool.
+                connection.detach()
+                connection.connection.cursor().execute("PRAGMA foreign_keys=OFF")
+            with connection.begin():
+                lock(Session(connection), "migrations")
+                before = _schema(connection)
+                yield connection
+                if self.is_sqlite and _schema(connection) != before:
+                    _require_parents(connection)
 
     def require_newest_schema(self) -> None:
         if self.schema() != newest_schema():
@@ -162,6 +179,14 @@ def _schema(connection: Connection) -> str | None:
             "Retina Screen. It was left untouched: upgrade Retina Screen."
         )
     return current
+
+
+def _require_parents(connection: Connection) -> None:
+    if orphan := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+        raise SchemaError(
+            f"The upgrade would leave rows of {orphan.table} without their {orphan.parent}, "
+            "so it was undone. The database is as it was."
+        )
 
 
 def _parse(text: str) -> URL:
