@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
+from io import BytesIO
 
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
 
 from app.records.outbox import OutboxRow
 from app.screening.header import STUDY_KEYWORDS, Header
@@ -36,10 +37,7 @@ def encapsulate(
     number, document = last.number + 1, Dataset()
     document.file_meta = FileMetaDataset()
     document.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    for keyword in STUDY_KEYWORDS:
-        setattr(document, keyword, last.header[keyword])
-    if not all(last.header[keyword].isascii() for keyword in STUDY_KEYWORDS):
-        document.SpecificCharacterSet = "ISO_IR 192"
+    _join_study(document, last.header)
     document.SOPClassUID = uid.EncapsulatedPDFStorage
     document.SOPInstanceUID = uid.generate_uid(None)
     document.SeriesInstanceUID = uid.generate_uid(None)
@@ -62,6 +60,27 @@ def encapsulate(
     document.EncapsulatedDocument = pdf + bytes(len(pdf) % 2)
     document.EncapsulatedDocumentLength = len(pdf)
     return document
+
+
+def reopen(unsent: bytes, study: Header) -> Dataset:
+    """A document as it was first sent. pydicom would decode and encode its text on the way."""
+    document = dcmread(BytesIO(unsent))
+    _join_study(document, study)
+    return document
+
+
+def _join_study(document: Dataset, source: Header) -> None:
+    """A PACS may match a patient by the bytes, whatever character set they claim to be in."""
+    written = {keyword: source.written(keyword) for keyword in STUDY_KEYWORDS}
+    # A header that was stored without its bytes has only its text.
+    exact = None not in written.values()
+    if character_set := source["SpecificCharacterSet"] if exact else "ISO_IR 192":
+        document.SpecificCharacterSet = character_set
+    for keyword, value in written.items():
+        text = source[keyword]
+        setattr(
+            document, keyword, value if exact and value != text.encode("ascii", "ignore") else text
+        )
 
 
 def _title(report: Report, number: int) -> str:

@@ -9,14 +9,14 @@ from io import BytesIO
 from threading import Event, Thread
 
 from pydantic_core import to_json
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pynetdicom.association import Association
 from pynetdicom.presentation import build_context
 from pynetdicom.status import code_to_category
 from sqlalchemy import func, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.dicom.document import encapsulate, notice
+from app.dicom.document import encapsulate, notice, reopen
 from app.dicom.entity import application_entity
 from app.dicom.storage import log
 from app.exchange.pdf import report_pdf
@@ -114,7 +114,7 @@ class Outbox:
         if news or unsent:
             # Connecting first means that no number is spent while the PACS is down.
             with self._association() as pacs:
-                document = self._issue(row, report) if news else dcmread(BytesIO(unsent or b""))
+                document = self._issue(row, report) if news else reopen(unsent or b"", row.header)
                 self._send(pacs, document, row, report)
         with self.service.database.writing() as session:
             # If it has changed again meanwhile, it stays due.

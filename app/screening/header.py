@@ -62,6 +62,13 @@ class Header:
 
     def identify(self, stated: Identity) -> Identity:
         """The eye that the header names, with what the sender adds. They must agree."""
+        # Whatever cannot be decoded becomes this one character, which would make two ids one.
+        if "\ufffd" in self["PatientID"] + self["IssuerOfPatientID"]:
+            raise Refusal(
+                "invalid_id",
+                "The PatientID or its issuer is not in the character set that the DICOM header "
+                "names. Correct SpecificCharacterSet on the camera, and export the image again.",
+            )
         own = Identity(
             patient_id=parse_id("PatientID", self["PatientID"]),
             laterality=self.side(),

@@ -7,8 +7,9 @@ from sqlalchemy import update
 from app.dicom.outbox import Outbox, Unreachable
 from app.records.outbox import OutboxRow
 from app.records.tables import now
+from app.screening.header import Header
 from tests.clinician import Clinician, first_image
-from tests.dicoms import STUDY, optos
+from tests.dicoms import STUDY, optos, parse
 from tests.pacs import Archive
 from tests.paper import printed
 from tests.pictures import encode, photograph, picture
@@ -60,6 +61,43 @@ def test_one_report_goes_to_the_study_once_the_visit_is_quiet(open_clinic, archi
     assert "P17-L" in text(document) and "Refer" in text(document)
     [entry] = clinic.get("/v1/audit", role="admin", who="outbox").json()
     assert (entry["action"], entry["eye_id"]) == ("exported", "P17-L")
+
+
+@pytest.mark.parametrize(
+    ("declared", "written"),
+    [
+        (None, "王晓东17".encode("gbk")),
+        (None, "診17".encode("gbk") + b"  "),
+        ("GBK", "王晓東17".encode("gbk")),
+        ("ISO_IR 100", "Zoë17".encode("latin-1") + b" "),
+        ("\\ISO 2022 IR 87", "山田17".encode("iso2022_jp")),
+    ],
+)
+def test_the_report_returns_under_the_studys_own_bytes(clinic, archive, declared, written):
+    stand_in = "x" * len(written)
+    named = {"PatientID": stand_in, "PatientName": stand_in, "SpecificCharacterSet": declared}
+    content = optos(**named).replace(stand_in.encode(), written)
+    clinic.screen(content)
+    [document] = send(clinic, archive)
+    assert document.get("SpecificCharacterSet") == parse(content).get("SpecificCharacterSet")
+    for keyword in ("PatientID", "PatientName"):
+        assert document.get_item(keyword).value == written
+
+
+def test_a_header_on_record_without_its_bytes_keeps_its_text(clinic, archive):
+    clinic.screen(optos())
+    wind_back(clinic, header=Header({"StudyInstanceUID": STUDY, "PatientName": "Łoś^Zoë"}))
+    assert send(clinic, archive)[0].PatientName == "Łoś^Zoë"
+
+
+def test_a_refused_document_is_sent_again_under_the_same_bytes(clinic, archive):
+    written = "王晓".encode("gbk")
+    clinic.screen(optos(PatientName="xxxx").replace(b"xxxx", written))
+    archive.answer = lambda document: 0xA700
+    send(clinic, archive)
+    archive.answer = lambda document: 0
+    wind_back(clinic, retry_at=now())
+    assert send(clinic, archive)[0].get_item("PatientName").value == written
 
 
 def test_a_new_image_sends_a_numbered_replacement_and_a_repeat_sends_nothing(clinic, archive):

@@ -95,6 +95,7 @@ def test_the_sender_may_add_to_the_header():
         (EYE, Identity(laterality=Side.RIGHT), "identity_conflict"),
         (EYE, Identity(eye_id="P17-R"), "identity_conflict"),
         (EYE | {"IssuerOfPatientID": "north"}, Identity(issuer="south"), "identity_conflict"),
+        (EYE | {"PatientID": "\ufffd\ufffd17"}, Identity(), "invalid_id"),
         (EYE | {"PatientID": ""}, Identity("e", "P17"), "missing_patient"),
         (EYE | {"ImageLaterality": "B"}, Identity(laterality=Side.LEFT), "both_eyes"),
         ({"PatientID": "P17"}, Identity(), "missing_eye"),
