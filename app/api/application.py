@@ -5,13 +5,14 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 
 from app.api import audit, erasures, eyes, grading, health, images, reviews, screen, stow, worklist
 from app.api.bodies import LimitingBodies
 from app.api.docs import serve_docs
 from app.api.downloads import DRAWINGS_AT_ONCE
 from app.api.observing import Observing
+from app.api.parameters import refuse_unknown_parameters
 from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
 from app.pipeline.submission import Priority
@@ -31,6 +32,7 @@ def create_app(service: Service) -> FastAPI:
         description="Screens retinal images, and gives one report for each eye. "
         f"Press Authorize and paste a key to try it. {NOT_A_DEVICE}",
         lifespan=lifespan,
+        dependencies=[Depends(refuse_unknown_parameters)],
         docs_url=None,
         redoc_url=None,
         responses=documented(

@@ -1,10 +1,12 @@
 """DICOMweb's STOW-RS (PS3.18, section 10.5)."""
 
+import re
 from functools import partial
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import JSONResponse
+from python_multipart.multipart import parse_options_header
 
 from app.api.access import Serving, Station
 from app.api.multipart import receive_instances
@@ -36,8 +38,18 @@ _ROUTE: dict[str, Any] = {
         202: _answer("Some were stored."),
         409: _answer("None was stored."),
     }
-    | documented({413: "Past a limit.", 415: "Not multipart/related.", 422: "No instance."}),
+    | documented(
+        {
+            400: "The body is malformed, or holds no instance.",
+            406: "The sender does not accept DICOM JSON.",
+            413: "Past a limit.",
+            415: "Not multipart/related.",
+        }
+    ),
 }
+_NAMES_OF_OUR_ANSWER = (DicomJson.media_type, "application/json", "application/*", "*/*")
+"""The most specific first. Older senders know it as application/json."""
+_NO_INSTANCE = "malformed_request", "The body holds no instance."
 
 
 @router.post("/dicom-web/studies", summary="Store and screen DICOM instances", **_ROUTE)
@@ -53,10 +65,14 @@ async def store_in_study(
     """Needs a station key. An instance of another study is refused."""
     from app.dicom.storage import store_instances, stow_answer
 
+    if not _accepts_json(",".join(request.headers.getlist("accept"))):
+        raise HTTPException(406, f"The answer is {DicomJson.media_type}. Name it in Accept.")
+    if request.headers.get("content-length") == "0":
+        raise Refusal(*_NO_INSTANCE)
     with service.queue.admit(Priority.BULK) as place:
         async with receive_instances(request, service.settings) as uploads:
             if not uploads:
-                raise Refusal("missing_image", "The body holds no instance.")
+                raise Refusal(*_NO_INSTANCE)
             work = partial(
                 store_instances, service, caller.site, caller.name, uploads, place, study
             )
@@ -65,3 +81,12 @@ async def store_in_study(
     return DicomJson(
         stow_answer(outcomes), 200 if stored == len(outcomes) else 202 if stored else 409
     )
+
+
+def _accepts_json(accept: str) -> bool:
+    """RFC 9110, section 12.5.1: the most specific range decides, and a weight of 0 refuses."""
+    ranges = dict(parse_options_header(item) for item in (accept.lower() or "*/*").split(","))
+    for name in _NAMES_OF_OUR_ANSWER:
+        if (options := ranges.get(name.encode())) is not None:
+            return not re.fullmatch(rb"0\.?0*", options.get(b"q", b"1"))
+    return False

@@ -46,12 +46,34 @@ def test_each_failure_is_listed_with_its_reason(clinic):
         ("Multipart/Related; Type=application/dicom; Boundary=b", b"\r\n" + related(optos()), 200),
         ("multipart/related; boundary=b", b"A preamble\r\n" + related(optos()) + b"\r\nEnd", 200),
         ("multipart/related; boundary=b", related(optos())[:-10], 400),
-        ("multipart/related; boundary=b", b"--b--", 422),
+        ("multipart/related; boundary=b", b"--b--", 400),
+        ("multipart/related; boundary=b", b"", 400),
+        ("", b"", 400),
         ("application/dicom", optos(), 415),
     ],
-    ids=["case", "preamble", "cut", "empty", "bare"],
+    ids=["case", "preamble", "cut", "no part", "empty", "nothing", "bare"],
 )
 def test_bodies_as_senders_write_them(clinic, kind, body, status):
     headers = clinic.headers("station") | {"Content-Type": kind}
     response = clinic.client.post("/dicom-web/studies", content=body, headers=headers)
     assert response.status_code == status, response.text
+
+
+@pytest.mark.parametrize(
+    ("accept", "status"),
+    [
+        ("", 200),
+        ("application/json", 200),
+        ("application/dicom+xml, Application/DICOM+JSON; q=0.5", 200),
+        ("text/html, image/gif, *; q=.2, */*; q=.2", 200),
+        ("application/dicom+xml", 406),
+        ("*/*, application/dicom+json;q=0.0", 406),
+    ],
+)
+def test_nothing_is_stored_for_a_sender_that_could_not_read_the_answer(clinic, accept, status):
+    headers = {"Content-Type": "multipart/related; boundary=b", "Accept": accept}
+    response = clinic.client.post(
+        "/dicom-web/studies", content=related(optos()), headers=clinic.headers("station") | headers
+    )
+    assert response.status_code == status
+    assert clinic.get("/v1/eyes/P17-L/report").is_success == (status == 200)
