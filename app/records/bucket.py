@@ -18,6 +18,11 @@ _CLIENT = Config(
     read_timeout=30,
     retries={"mode": "standard", "total_max_attempts": 3},
     max_pool_connections=40,
+    # Otherwise, over TLS, boto3 sends a body in chunks with a checksum after them. Several stores
+    # refuse that, and some keep the framing as part of the file. The signature covers the body.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+    s3={"payload_signing_enabled": True},
 )
 
 
@@ -47,12 +52,26 @@ class BucketStore(ImageStore):
         return True
 
     def delete(self, sha256: str) -> None:
-        """Every version: in a versioned bucket, a plain delete only hides the file."""
+        """Every version and delete marker: in a versioned bucket, a plain delete only hides it."""
         key = place_of(sha256)
         with self._failing_as_a_disk():
-            listing = self._s3.list_object_versions(Bucket=self.bucket, Prefix=key)
-            for version in listing.get("Versions", []):
-                self._s3.delete_object(Bucket=self.bucket, Key=key, VersionId=version["VersionId"])
+            try:
+                pages = [
+                    *self._s3.get_paginator("list_object_versions").paginate(
+                        Bucket=self.bucket, Prefix=key
+                    )
+                ]
+            except ClientError as error:
+                if error.response["Error"]["Code"] != "NotImplemented":
+                    raise
+                # A store that keeps no versions.
+                self._s3.delete_object(Bucket=self.bucket, Key=key)
+                return
+            # Markers last: taking one away brings back the version under it.
+            versions = [v["VersionId"] for page in pages for v in page.get("Versions", [])]
+            versions += [m["VersionId"] for page in pages for m in page.get("DeleteMarkers", [])]
+            for version in versions:
+                self._s3.delete_object(Bucket=self.bucket, Key=key, VersionId=version)
 
     def sweep(self) -> None:
         """An object appears whole or not at all, so there is nothing to do."""
