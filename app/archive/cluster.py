@@ -1,17 +1,16 @@
 """Examining files on a Ray cluster. Workers read files and keep nothing, so any may die."""
 
+import json
 import logging
-import os
-import pickle
 import socket
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import ray
-import ray.data
-from ray.exceptions import RayError
+from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
 
 from app.archive.importing import examine_here
 from app.inference.bundle import BundleError
@@ -19,28 +18,12 @@ from app.pipeline.examiner import Examined, Examiner
 from app.screening.refusal import Refusal
 from app.settings import Settings
 
-_FILES_A_TASK = 8
-
-
-class _Worker:
-    def __init__(self, settings: Settings, bundle_id: str) -> None:
-        self.settings, self.bundle_id = settings, bundle_id
-
-    def __call__(self, batch: Mapping[str, Any]) -> dict[str, list[bytes]]:
-        files = [Path(os.fsdecode(path)) for path in batch["item"]]
-        try:
-            outcomes = [*examine_here(self.examiner, files)]
-        except BundleError as error:
-            # As a value, since Ray buries a raised error's message in text of its own.
-            return {"outcome": [pickle.dumps(BundleError(f"On a Ray worker: {error}"))]}
-        return {"outcome": [*map(pickle.dumps, outcomes)]}
-
-    @cached_property
-    def examiner(self) -> Examiner:
-        examiner = Examiner(self.settings)
-        if (found := examiner.protocol.bundle_id) != self.bundle_id:
-            raise BundleError(f"The bundle is {found}. Give every node {self.bundle_id}.")
-        return examiner
+_ATTEMPTS = 4
+"""A task is one file, so a file that kills its workers takes no other with it."""
+_BACKLOG = 256
+"""Tasks beyond one for each core. They keep the workers busy, and let a cluster see its demand."""
+_SHARED_SETTINGS = {"models", "max_image_mb", "max_megapixels"}
+"""No address or password leaves this process."""
 
 
 def examine_on_ray(
@@ -48,25 +31,18 @@ def examine_on_ray(
 ) -> Iterator[Examined | Refusal]:
     """Each worker needs this package, and the files and the bundle at the same paths."""
     models = examiner.settings.models
-    changes = {"models": models and models.resolve(), "threads": 1, "device": "cpu"}
-    settings = examiner.settings.model_copy(update=changes | {"database_url": None})
+    settings = examiner.settings.model_copy(update={"models": models and models.resolve()})
+    job = settings.model_dump_json(include=_SHARED_SETTINGS), examiner.protocol.bundle_id
     try:
         with ray.init(address, logging_level=logging.ERROR, log_to_driver=False):
-            _configure()
-            blocks = -(-len(files) // _FILES_A_TASK)
-            paths = ray.data.from_items([*map(os.fsencode, files)], override_num_blocks=blocks)
-            outcomes = paths.map_batches(
-                _Worker,
-                fn_constructor_args=(settings, examiner.protocol.bundle_id),
-                batch_size=None,
-                compute=ray.data.ActorPoolStrategy(min_size=1),
-                num_cpus=1,
-            )
-            for batch in outcomes.iter_batches(batch_size=None):
-                for outcome in map(pickle.loads, batch["outcome"]):
-                    if isinstance(outcome, BundleError):
-                        raise outcome
-                    yield outcome
+            task = ray.remote(num_cpus=1, max_retries=_ATTEMPTS - 1)(_examine)
+            ahead = int(ray.cluster_resources().get("CPU", 0)) + _BACKLOG
+            running: deque[Any] = deque()
+            for file in files:
+                running.append(task.remote(file.absolute(), *job))
+                if len(running) > ahead:
+                    yield _outcome(running.popleft())
+            yield from map(_outcome, running)
     except RayError as error:
         raise Refusal("cluster_failed", f"The Ray cluster failed: {error}") from error
 
@@ -84,8 +60,32 @@ def require_cluster(address: str) -> None:
         ) from None
 
 
-def _configure() -> None:
-    context = ray.data.DataContext.get_current()
-    context.execution_options.preserve_order = True
-    context.enable_progress_bars = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+def _outcome(task: Any) -> Examined | Refusal:
+    try:
+        outcome: Examined | Refusal | BundleError = ray.get(task)
+    except (WorkerCrashedError, OutOfMemoryError):
+        return Refusal(
+            "worker_died",
+            f"{_ATTEMPTS} Ray workers died on this file. Check the file and the workers' memory, "
+            "then import it again.",
+        )
+    if isinstance(outcome, BundleError):
+        raise outcome
+    return outcome
+
+
+def _examine(file: Path, settings: str, bundle_id: str) -> Examined | Refusal | BundleError:
+    try:
+        [outcome] = examine_here(_workers_examiner(settings, bundle_id), [file])
+    except BundleError as error:
+        # As a value, since Ray buries a raised error's message in text of its own.
+        return BundleError(f"On a Ray worker: {error}")
+    return outcome
+
+
+@cache
+def _workers_examiner(settings: str, bundle_id: str) -> Examiner:
+    examiner = Examiner(Settings(**json.loads(settings), threads=1, device="cpu"))
+    if (found := examiner.protocol.bundle_id) != bundle_id:
+        raise BundleError(f"The bundle is {found}. Give every node {bundle_id}.")
+    return examiner

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from contextlib import closing, suppress
 from pathlib import Path
+from threading import Event, Thread
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from app.archive import importing
 from app.records.database import Database
 from tests.bundles import tiny_bundle
-from tests.clinic import free_port
+from tests.clinic import eventually, free_port
 from tests.dicoms import optos
 from tests.histories import every_report
 from tests.pictures import photograph, picture
@@ -61,6 +62,15 @@ def kill(processes):
             process.kill()
 
 
+def busy_workers(head):
+    busy = []
+    for process in head.children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            if " ".join(process.cmdline()).startswith("ray::_examine"):
+                busy.append(process)
+    return busy
+
+
 def test_a_cluster_that_loses_its_workers_gives_the_same_records(
     run, cluster, make_settings, tmp_path, monkeypatch
 ):
@@ -84,7 +94,7 @@ def test_a_cluster_that_loses_its_workers_gives_the_same_records(
 
     def note_and_kill(*arguments):
         if not killed:
-            killed.extend(p for p in head.children(True) if p.name().startswith("ray::MapWorker"))
+            killed.extend(eventually(lambda: busy_workers(head)))
             for worker in killed:
                 worker.suspend()
             (tmp_path / "aside").rename(last)
@@ -100,6 +110,37 @@ def test_a_cluster_that_loses_its_workers_gives_the_same_records(
         closing(Database("sqlite:///here/retina.db")) as alone,
     ):
         assert every_report(on_ray) == every_report(alone) and len(every_report(alone)) > 20
+
+
+def test_a_file_that_kills_every_worker_is_refused_alone(run, cluster, tmp_path, monkeypatch):
+    (address, head), deaths = cluster, []
+    (folder := tmp_path / "archive").mkdir()
+    for seed, name in enumerate("abc"):
+        (folder / f"{name}.dcm").write_bytes(optos(picture(seed)))
+    fatal, done = folder / "b.dcm", Event()
+
+    def set_a_trap(_job, files):
+        fatal.unlink()
+        os.mkfifo(fatal)
+        return files
+
+    def kill_whoever_waits_there():
+        while not done.wait(0.1):
+            for worker in busy_workers(head):
+                with suppress(OSError):
+                    waits = Path(f"/proc/{worker.pid}/task").glob("*/wchan")
+                    if any(wait.read_text() == "wait_for_partner" for wait in waits):
+                        deaths.append(worker.pid)
+                        kill([worker])
+
+    monkeypatch.setattr(importing.Import, "remaining", set_a_trap)
+    Thread(target=kill_whoever_waits_there, daemon=True).start()
+    try:
+        result = run("import", "archive", "--ray", address)
+    finally:
+        done.set()
+    assert "b.dcm,worker_died" in result.stdout and len(set(deaths)) == 4
+    assert "2 screened" in result.stderr and "1 refused" in result.stderr
 
 
 def test_a_worker_with_another_bundle_stops_the_import(run, cluster, tmp_path, monkeypatch):
