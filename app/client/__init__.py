@@ -1,5 +1,6 @@
 """A typed client for the HTTP API."""
 
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from datetime import date
@@ -9,8 +10,9 @@ from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx2
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
+from app.client.answers import Answers
 from app.pipeline.submission import Receipt, printable
 from app.screening.image import ImageReport
 from app.screening.report import Report
@@ -21,8 +23,8 @@ T = TypeVar("T")
 Image = str | PathLike[str] | tuple[str, bytes]
 """A path, or a file's name and content."""
 
-_RECEIPT, _REPORT = TypeAdapter(Receipt), TypeAdapter(Report)
-_IMAGES = TypeAdapter(tuple[ImageReport, ...])
+_RECEIPT, _REPORT = Answers(Receipt), Answers(Report)
+_IMAGES = Answers(tuple[ImageReport, ...])
 
 
 class Unavailable(Exception):
@@ -78,12 +80,12 @@ class Client:
             files = [("image", _part(image, opened)) for image in images]
             headers = {"Priority": "u=7"} if bulk else {}
             response = self._request("POST", "v1/screen", data=form, files=files, headers=headers)
-        return _parse(_RECEIPT, response)
+        return _parse(_RECEIPT, response.content)
 
     def report(self, eye_id: str, day: date | None = None) -> Report:
         """The report on the eye's latest visit, or on the one of that day."""
         path, query = f"v1/eyes/{quote(eye_id, safe='')}/report", {"date": str(day)} if day else {}
-        return _parse(_REPORT, self._request("GET", path, params=query))
+        return _parse(_REPORT, self._request("GET", path, params=query).content)
 
     def original(self, image_id: str) -> bytes:
         return self._request("GET", f"v1/images/{quote(image_id, safe='')}/original").content
@@ -106,13 +108,13 @@ class Client:
             return response
         status = response.status_code
         # Anything else is from a proxy, or from a server that is not this service.
-        if response.headers.get("content-type") != "application/problem+json":
+        if not response.headers.get("content-type", "").startswith("application/problem+json"):
             raise Unavailable(f"{self._http.base_url} answered {status} {response.reason_phrase}.")
         problem = response.json()
         if status >= 500 or status in (408, 429):
             pause = response.headers.get("retry-after", "")
             raise Unavailable(problem["detail"], int(pause) if pause.isdecimal() else None)
-        images = _IMAGES.validate_python(problem.get("images", ()))
+        images = _parse(_IMAGES, json.dumps(problem.get("images", ())))
         raise Refused(status, problem["code"], problem["detail"], images)
 
 
@@ -122,8 +124,8 @@ def _part(image: Image, opened: ExitStack) -> tuple[str, bytes | IO[bytes]]:
     return printable(Path(image).name), opened.enter_context(Path(image).open("rb"))
 
 
-def _parse(kind: TypeAdapter[T], response: httpx2.Response) -> T:
+def _parse(kind: Answers[T], answer: bytes | str) -> T:
     try:
-        return kind.validate_json(response.content)
+        return kind.read(answer)
     except ValidationError as error:
         raise Unavailable("The answer is not from this version of Retina Screen.") from error
