@@ -2,11 +2,13 @@ PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
 DATA ?= $(RETINA_TEST_DATA)
+LEAFLET := 1.9.4
+SWAGGER_UI := 5.36.0
 
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --disable-pip-version-check -c constraints.txt
 
-.PHONY: help run install test lint format models bench constraints
+.PHONY: help run install test lint format models bench constraints vendor
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -42,6 +44,16 @@ constraints: ## Pin the versions that .venv holds
 	{ echo '# Tested versions, written by `make constraints`. Listing a package does not install it.'; \
 	  $(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' | sed 's/+.*//'; \
 	} > constraints.txt
+
+vendor: ## Copy the pinned Leaflet and Swagger UI from their makers' npm packages
+	$(call copy-from-npm,leaflet@$(LEAFLET),leaflet,LICENSE dist/leaflet.js dist/leaflet.css)
+	$(call copy-from-npm,swagger-ui-dist@$(SWAGGER_UI),swagger-ui,LICENSE NOTICE swagger-ui.css \
+	  swagger-ui-bundle.js swagger-ui-bundle.js.LICENSE.txt)
+
+# The package, its folder in app/web/vendor, and the files to keep. No script of the package runs.
+copy-from-npm = set -e; to="$(CURDIR)/app/web/vendor/$(2)"; from="$$(mktemp -d)"; cd "$$from"; \
+	tar -xzf "$$(npm pack --silent $(1))"; cd package; rm -rf "$$to"; mkdir -p "$$to"; \
+	cp $(3) "$$to"; echo $(1) > "$$to/VERSION"; rm -rf "$$from"
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

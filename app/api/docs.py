@@ -9,7 +9,7 @@ from app.api.problems import Problem
 
 
 def serve_docs(app: FastAPI) -> None:
-    app.mount("/docs/assets", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+    app.mount("/docs/assets", StaticFiles(packages=[("app.web", "vendor/swagger-ui")]))
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:
@@ -18,7 +18,7 @@ def serve_docs(app: FastAPI) -> None:
             title=app.title,
             swagger_js_url="docs/assets/swagger-ui-bundle.js",
             swagger_css_url="docs/assets/swagger-ui.css",
-            swagger_favicon_url="docs/assets/favicon-32x32.png",
+            swagger_favicon_url="static/icon.svg",
             swagger_ui_parameters={"validatorUrl": None},
         )
 
