@@ -27,6 +27,9 @@ spec:
               valueFrom: {secretKeyRef: {name: retina-screen, key: RETINA_DATABASE_URL}}
             - name: RETINA_S3_BUCKET
               valueFrom: {secretKeyRef: {name: retina-screen, key: RETINA_S3_BUCKET}}
+            # A pod's own clock is UTC, on which a camera to the east is always in the future.
+            - name: RETINA_TIME_ZONE
+              valueFrom: {secretKeyRef: {name: retina-screen, key: RETINA_TIME_ZONE}}
             - {name: RETINA_DATA_DIR, value: /tmp/data}
           envFrom:
             - secretRef: {name: retina-screen}

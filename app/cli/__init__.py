@@ -1,5 +1,8 @@
 """The `retina-screen` command. Each command imports what it needs, so that the rest start fast."""
 
+import sys
+from io import TextIOWrapper
+
 import typer
 
 from app.cli import backup, compare, doctor, importing, keys, screen, serve, watch
@@ -22,4 +25,10 @@ cli.add_typer(keys.cli, name="keys")
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            # Windows gives a file or a pipe a code page that lacks most letters, and would put a
+            # second carriage return into each line of a CSV.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     cli()

@@ -23,7 +23,8 @@ def screen(
 
     from app.cli import output
     from app.pipeline.examiner import Examiner
-    from app.pipeline.files import list_files, screen_files
+    from app.pipeline.files import screen_files
+    from app.pipeline.folders import list_files
 
     if not (files := list_files(paths)):
         raise typer.BadParameter("There are no files to screen there.")

@@ -9,6 +9,10 @@ import typer
 
 from app.cli.failures import explained, load_settings
 
+_WHO_CAN_READ = (
+    "which is as private as its folder" if sys.platform == "win32" else "which only you can read"
+)
+
 
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
@@ -66,12 +70,21 @@ def _address(host: str, port: int) -> str:
 def _welcome(key_file: Path, address: str) -> str:
     from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
 
-    key, image = shlex.quote(str(key_file.resolve())), shlex.quote(f"image=@{SAMPLE_IMAGE}")
+    path = str(key_file.resolve())
+    if sys.platform == "win32":
+        # PowerShell, where plain `curl` is another program.
+        key, image = (
+            "'" + text.replace("'", "''") + "'" for text in (path, f"image=@{SAMPLE_IMAGE}")
+        )
+        curl, more = "curl.exe", "`"
+    else:
+        key, image = shlex.quote(path), shlex.quote(f"image=@{SAMPLE_IMAGE}")
+        curl, more = "curl", "\\"
     return f"""
-An admin key is in {key}, which only you can read.
+An admin key is in {key}, {_WHO_CAN_READ}.
 Screen the sample photograph with it:
 
-  curl -H "Authorization: Bearer $(cat {key})" \\
+  {curl} -H "Authorization: Bearer $(cat {key})" {more}
     -F eye_id={SAMPLE_EYE} -F {image} {address}/v1/screen
 
 Then open {address}, and give each station and clinician a key of their own:

@@ -11,7 +11,7 @@ from pathlib import Path
 from app.client import Client, Receipt, Refused, Unavailable
 from app.imaging.colour import NOT_A_RETINA
 from app.imaging.decode import HEAD_BYTES, exif_time, is_dicom, is_image
-from app.pipeline.files import list_files
+from app.pipeline.folders import list_files
 from app.screening.refusal import Refusal
 from app.watch.ledger import Ledger, Version
 from app.watch.names import NamePattern

@@ -42,6 +42,14 @@ def test_the_kubernetes_manifest_fits_the_schemas():
     assert len(versions) == 2
 
 
+@pytest.mark.parametrize("name", ["RETINA_TIME_ZONE", "RETINA_DATABASE_URL", "RETINA_S3_BUCKET"])
+def test_no_pod_starts_without(name):
+    deployment = next(yaml.safe_load_all((ROOT / "deploy/kubernetes.yml").read_text()))
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    required = {"secretKeyRef": {"name": "retina-screen", "key": name}}
+    assert {"name": name, "valueFrom": required} in container["env"]
+
+
 @pytest.mark.server
 def test_the_proxy_adds_tls_and_logs_no_eye(make_settings, tmp_path):
     port, log = free_port(), tmp_path / "caddy.log"
