@@ -47,8 +47,7 @@ constraints: ## Pin the versions that .venv holds
 
 vendor: ## Copy the pinned Leaflet and Swagger UI from their makers' npm packages
 	$(call copy-from-npm,leaflet@$(LEAFLET),leaflet,LICENSE dist/leaflet.js dist/leaflet.css)
-	$(call copy-from-npm,swagger-ui-dist@$(SWAGGER_UI),swagger-ui,LICENSE NOTICE swagger-ui.css \
-	  swagger-ui-bundle.js swagger-ui-bundle.js.LICENSE.txt)
+	$(call copy-from-npm,swagger-ui-dist@$(SWAGGER_UI),swagger-ui,LICENSE NOTICE swagger-ui.css swagger-ui-bundle.js.LICENSE.txt swagger-ui-bundle.js)
 
 # The package, its folder in app/web/vendor, and the files to keep. No script of the package runs.
 copy-from-npm = set -e; to="$(CURDIR)/app/web/vendor/$(2)"; from="$$(mktemp -d)"; cd "$$from"; \
