@@ -19,11 +19,10 @@ STUDY_KEYWORDS = (
 """What every instance of a study must repeat."""
 _BYTES = ".bytes"
 _UNKNOWN = re.compile(
-    r"0000|9999|[\W0]*$|(0001|1[6-9]\d\d|200[01])\W?01\W?01|(1899|1969)\W?12\W?3[01]"
+    r"0000|9999|2999\W?12\W?31|[\W0]*$|(0001|1[6-9]\d\d|200[01])\W?01\W?01|(1899|1969)\W?12\W?3[01]"
 )
 """Zeros, nines, and the days that clocks and databases start counting from."""
 _NO_BIRTH_DATE = date(1900, 1, 1)
-_LAST_YEAR = 2099
 _OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?")
 _EVENTS = ("Acquisition", "Content", "Series", "Study")
 """The nearest to the exposure first."""
@@ -108,15 +107,15 @@ class Header:
 
     def taken_at(self) -> Moment | None:
         """Rule 3. A bad value is passed over, and counts only if no good one stands beside it."""
-        moments, refusals = [], []
+        refusals = []
         for stamp in self._stamps():
             try:
-                moments.append(parse_moment("The DICOM header's date", stamp))
+                return parse_moment("The DICOM header's date", stamp)
             except Refusal as refusal:
                 refusals.append(refusal)
-        if refusals and not moments:
+        if refusals:
             raise refusals[0]
-        return min(filter(None, moments), key=lambda moment: moment.year > _LAST_YEAR, default=None)
+        return None
 
     def _stamps(self) -> Iterator[str]:
         """For each event, its time as exactly as it is given, then less so."""
