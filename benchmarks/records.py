@@ -132,7 +132,14 @@ def _eye(
     site, bundle_id, moment = DEFAULT_SITE, protocol.bundle_id, now()
     side, eye_id = list(Side)[number % 2], _eye_id(number)
     yield _row(
-        "eyes", id=number + 1, site=site, eye_id=eye_id, patient_id=eye_id[:-2], laterality=side
+        "eyes",
+        id=number + 1,
+        site=site,
+        eye_id=eye_id,
+        patient_id=eye_id[:-2],
+        laterality=side,
+        eye_key=eye_id.casefold(),
+        patient_key=eye_id[:-2].casefold(),
     )
     latest = moment.date() - dt.timedelta(1 + dice.randrange(_DAYS_APART))
     for year, kind in enumerate(dice.choices(kinds, [k.share for k in kinds], k=VISITS_AN_EYE)):

@@ -4,8 +4,9 @@ from io import BytesIO
 
 import imagecodecs
 import numpy as np
+from PIL import Image
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
-from pydicom.encaps import encapsulate
+from pydicom.encaps import encapsulate, generate_frames
 
 from tests.pictures import encode, picture
 
@@ -74,6 +75,15 @@ def optos(image=None, **elements):
     """Lossless JPEG of patient P17's left eye, on 2026-03-25, unless `elements` say otherwise."""
     image = image or picture()
     return wrap(lossless_jpeg(image), image.size, uid.JPEGLosslessSV1, **elements)
+
+
+def transcoded(content):
+    """The same instance, as a PACS sends a baseline JPEG to one who takes no compression."""
+    dataset = parse(content)
+    [frame] = generate_frames(dataset.PixelData)
+    image = Image.open(BytesIO(frame))
+    kept = {name: dataset.get(name) for name in ("SOPInstanceUID", "PatientID")}
+    return wrap(image.tobytes(), image.size, uid.ExplicitVRLittleEndian, **kept)
 
 
 def deepened(image, bits=16):

@@ -11,11 +11,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.access import Serving, requires
 from app.api.problems import documented
 from app.pipeline.submission import printable
-from app.records.audit import Action, AuditEntry, AuditRow, read_audit
+from app.records.audit import Action, AuditEntry, AuditRow, add_entry, read_audit
 from app.records.database import Database
+from app.records.eyes import find_eye
 from app.records.keys import Caller
 from app.records.reports import find_image
-from app.screening.identity import MAX_ID_LENGTH, parse_id
+from app.screening.identity import MAX_ID_LENGTH, id_as_typed, parse_id
 from app.screening.roles import Role
 
 router = APIRouter(tags=["operations"])
@@ -38,9 +39,12 @@ def audit(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> list[AuditEntry]:
     """Needs an admin key. Gives the site's entries, newest first."""
-    equal = {"eye_id": parse_id("eye_id", eye_id), "who": parse_id("who", who), "action": action}
+    typed, equal = id_as_typed("eye_id", eye_id), {"who": parse_id("who", who), "action": action}
     with service.database.reading() as session:
-        return read_audit(session, caller.site, limit, before, **equal)
+        eye = find_eye(session, caller.site, typed or "")
+        return read_audit(
+            session, caller.site, limit, before, eye.eye_id if eye else typed, **equal
+        )
 
 
 class Auditing:
@@ -64,10 +68,12 @@ class Auditing:
         with self.database.writing() as session:
             if image := find_image(session, caller.site, named.get("image_id", "")):
                 eye_id, image_id = image.visit.eye.eye_id, image.id
+            elif eye_id and (eye := find_eye(session, caller.site, eye_id)):
+                eye_id = eye.eye_id
             row = AuditRow(site=caller.site, who=caller.name, key_id=caller.key_id)
             row.action, row.status = _action(scope, answer), answer["status"]
             row.what, row.eye_id, row.image_id = _request_line(scope), eye_id or None, image_id
-            session.add(row)
+            add_entry(session, row)
 
 
 def _is_audited(scope: Scope, answer: Message) -> bool:

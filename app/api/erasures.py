@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from app.api.access import Serving, requires
 from app.api.problems import documented
-from app.records.erasure import ErasedEye, erase, the_eye, the_patient
+from app.records.erasure import ErasedEye, erase, lift
 from app.records.keys import Caller
-from app.screening.identity import parse_id
+from app.screening.identity import Identity, id_as_typed
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
 
@@ -21,6 +21,16 @@ class Erasure(BaseModel, extra="forbid"):
 
     eye_id: str = ""
     patient_id: str = ""
+
+    def identity(self) -> Identity:
+        eye_id = id_as_typed("eye_id", self.eye_id)
+        patient_id = id_as_typed("patient_id", self.patient_id)
+        if bool(eye_id) == bool(patient_id):
+            raise Refusal("invalid_request", "Give either eye_id or patient_id.")
+        return Identity(eye_id, patient_id)
+
+
+Admin = Annotated[Caller, Depends(requires(Role.ADMIN))]
 
 
 @router.post(
@@ -35,12 +45,25 @@ class Erasure(BaseModel, extra="forbid"):
         }
     ),
 )
-def erasure(
-    whom: Erasure, caller: Annotated[Caller, Depends(requires(Role.ADMIN))], service: Serving
-) -> list[ErasedEye]:
+def erasure(whom: Erasure, caller: Admin, service: Serving) -> list[ErasedEye]:
     """Needs an admin key. Deletes every visit, image and review. It cannot be undone."""
-    eye_id, patient_id = parse_id("eye_id", whom.eye_id), parse_id("patient_id", whom.patient_id)
-    if bool(eye_id) == bool(patient_id):
-        raise Refusal("invalid_request", "Give either eye_id or patient_id.")
-    eyes = the_eye(eye_id) if eye_id else the_patient(patient_id or "")
-    return erase(service.database, service.store, caller, eyes)
+    folder = service.settings.data_dir
+    return erase(service.database, service.store, folder, caller, whom.identity())
+
+
+@router.post(
+    "/v1/erasures/lift",
+    summary="Take an erased eye's or patient's pictures again",
+    status_code=204,
+    responses=documented(
+        {
+            400: "The body is not JSON.",
+            404: "No such eye or patient was erased at this site.",
+            422: "A field is wrong.",
+        }
+    ),
+)
+def lift_refusal(whom: Erasure, caller: Admin, service: Serving) -> None:
+    """Needs an admin key. It restores nothing: the pictures can then be sent again."""
+    with service.database.writing() as session:
+        lift(session, caller, whom.identity())

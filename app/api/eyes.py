@@ -14,12 +14,12 @@ from app.api.problems import documented
 from app.exchange import fhir
 from app.exchange.pdf import report_pdf
 from app.records.charts import Chart, read_chart
-from app.records.grading import note_opening
-from app.records.reports import find_visit, report_with_history
-from app.records.tables import VisitRow
-from app.screening.identity import parse_id
+from app.records.grading import note_showing
+from app.records.reports import find_visit, report_with_history, site_visit
+from app.screening.identity import id_as_typed
 from app.screening.refusal import Refusal
 from app.screening.report import Report
+from app.screening.review import State
 
 router = APIRouter(
     tags=["reports"],
@@ -34,11 +34,11 @@ def _open_visit(
     date: Annotated[datetime.date | None, Query(description="Default: the latest visit.")] = None,
 ) -> int:
     with service.database.reading() as session:
-        visit = find_visit(session, caller.site, parse_id("eye_id", eye_id) or "", date)
+        visit = find_visit(session, caller.site, id_as_typed("eye_id", eye_id) or "", date)
     if visit is None:
         on_day = f" with a visit on {date}" if date else ""
         raise Refusal("not_found", f"This site has no such eye{on_day}.")
-    note_opening(service.database, caller, visit.eye_pk)
+    note_showing(service.database, caller, visit.id)
     return visit.id
 
 
@@ -51,10 +51,10 @@ OpenedVisit = Annotated[int, Depends(_open_visit)]
     summary="Read an eye's report",
     responses=examples.success(examples.REPORT),
 )
-def report(visit_id: OpenedVisit, service: Serving) -> Report:
+def report(visit_id: OpenedVisit, caller: Clinician, service: Serving) -> Report:
     """Needs a clinician key. Gives the latest visit, and lists the ones before it."""
     with service.database.reading() as session:
-        return _report(session, visit_id)
+        return _report(session, caller.site, visit_id)
 
 
 @router.get(
@@ -70,7 +70,7 @@ async def pdf(
 
     def typeset() -> Response:
         with service.database.reading() as session:
-            found = _report(session, visit_id)
+            found = _report(session, caller.site, visit_id)
             content = report_pdf(session, service.store, caller.site, found)
         disposition = attachment(f"{found.eye_id} {found.visit.date}.pdf")
         return Response(content, media_type="application/pdf", headers=disposition)
@@ -87,20 +87,22 @@ async def pdf(
 def fhir_report(visit_id: OpenedVisit, caller: Clinician, service: Serving) -> Response:
     """Needs a clinician key."""
     with service.database.reading() as session:
-        issuer = session.get_one(VisitRow, visit_id).eye.issuer
-        resource = fhir.diagnostic_report(_report(session, visit_id), caller.site, issuer)
+        issuer = site_visit(session, caller.site, visit_id).eye.issuer
+        resource = fhir.diagnostic_report(
+            _report(session, caller.site, visit_id), caller.site, issuer
+        )
     return Response(json.dumps(resource, ensure_ascii=False), media_type=fhir.MEDIA_TYPE)
 
 
 @router.get("/v1/eyes/{eye_id:path}/chart", summary="Read everything on record around a visit")
-def chart(visit_id: OpenedVisit, service: Serving) -> Chart:
+def chart(visit_id: OpenedVisit, caller: Clinician, service: Serving) -> Chart:
     """Needs a clinician key. It also answers for a visit whose images have all been withdrawn."""
     with service.database.reading() as session:
-        return read_chart(session, session.get_one(VisitRow, visit_id))
+        return read_chart(session, site_visit(session, caller.site, visit_id))
 
 
-def _report(session: Session, visit_id: int) -> Report:
-    found = report_with_history(session, session.get_one(VisitRow, visit_id))
-    if not found.images:
+def _report(session: Session, site: str, visit_id: int) -> Report:
+    found = report_with_history(session, site_visit(session, site, visit_id))
+    if found.state is State.EMPTY:
         raise Refusal("not_found", "Every image of this visit was moved or withdrawn.")
     return found

@@ -71,7 +71,7 @@ def labels(caller: Clinician, service: Serving) -> StreamingResponse:
     graded = (name for image in (*blind, *reviewed) for name in image.grade.findings)
     diseases = list(dict.fromkeys([*service.examiner.protocol.diseases, *graded]))
     return StreamingResponse(
-        label_archive(service.store, blind, reviewed, diseases),
+        label_archive(service.store, caller.site, blind, reviewed, diseases),
         media_type="application/zip",
         headers=attachment("labels.zip"),
     )

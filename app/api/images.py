@@ -1,12 +1,10 @@
 """An image: as it was sent, as a browser can show it, and with the models' maps."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
-from typing import IO, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import StreamingResponse
 
 from app.api.access import Clinician, Serving, Station
 from app.api.downloads import attachment, draw
@@ -15,7 +13,7 @@ from app.imaging import renditions
 from app.imaging.decode import DICOM
 from app.pipeline.service import Service
 from app.records.grading import note_opening
-from app.records.reports import find_image
+from app.records.reports import find_image, site_image
 from app.records.store import file_name
 from app.records.tables import ImageRow, ResultRow, now
 from app.screening.assessment import OBSCURED_MAP, Heatmap
@@ -23,18 +21,21 @@ from app.screening.refusal import Refusal
 
 router = APIRouter(
     tags=["images"],
-    responses=documented({404: "No such image at this site.", 422: "A parameter is wrong."}),
+    responses=documented(
+        {
+            404: "No such image at this site.",
+            410: "Its original is missing or damaged.",
+            422: "A parameter is wrong.",
+        }
+    ),
 )
 
-_NO_IMAGE = "This site has no such image."
 _FEEDBACK_WINDOW = timedelta(days=1)
 
 
 def _image(image_id: str, caller: Clinician, service: Serving) -> ImageRow:
     with service.database.reading() as session:
-        if image := find_image(session, caller.site, image_id):
-            return image
-    raise Refusal("not_found", _NO_IMAGE)
+        return site_image(session, caller.site, image_id)
 
 
 async def _side(
@@ -57,13 +58,13 @@ def _gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
 @router.get(
     "/v1/images/{image_id}/original",
     summary="Download an image as it was sent",
-    response_class=StreamingResponse,
+    response_class=Response,
     responses=_gives("image/*", DICOM),
 )
-def original(image: SiteImage, service: Serving) -> StreamingResponse:
-    """Needs a clinician key."""
-    return StreamingResponse(
-        _chunks(service.store.open(image.sha256)),
+def original(image: SiteImage, service: Serving) -> Response:
+    """Needs a clinician key. The file is checked against its hash."""
+    return Response(
+        service.store.read(image.sha256),
         media_type=image.media_type,
         headers=attachment(file_name(image.id, image.media_type)),
     )
@@ -100,7 +101,7 @@ async def overlay(
 
     def png() -> Response:
         with service.database.reading() as session:
-            visit = session.get_one(ImageRow, image.id).visit
+            visit = site_image(session, caller.site, image.id).visit
             result = session.get(ResultRow, (image.id, visit.bundle_id))
             heatmap = result.maps.get(name) if result else None
         if heatmap is None:
@@ -138,12 +139,5 @@ async def feedback(request: Request, image_id: str, caller: Station, service: Se
 def _jpeg(
     service: Service, image: ImageRow, side: int | None, obscured: Heatmap | None = None
 ) -> Response:
-    with service.store.open(image.sha256) as file:
-        content = renditions.rendition(file.read(), side, obscured)
+    content = renditions.rendition(service.store.read(image.sha256), side, obscured)
     return Response(content, media_type="image/jpeg")
-
-
-def _chunks(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        while chunk := file.read(2**20):
-            yield chunk

@@ -27,6 +27,8 @@ _STATUSES = {
     "same_eye": 409,
     "already_graded": 409,
     "not_blind": 409,
+    "erased_picture": 409,
+    "original_lost": 410,
     "request_too_large": 413,
     "too_many_images": 413,
     "file_too_large": 413,
@@ -36,6 +38,7 @@ _STATUSES = {
     "internal_error": 500,
     "busy": 503,
     "not_ready": 503,
+    "erasure_unfinished": 503,
     "storage_unavailable": 503,
 }
 """By a refusal's code. Any other is 422."""

@@ -13,14 +13,13 @@ from app.api.images import SiteImage
 from app.api.problems import documented
 from app.pipeline.moving import move
 from app.pipeline.service import Service
-from app.records.corrections import withdraw_image
-from app.records.grading import note_opening
+from app.records.corrections import require_filed_under, withdraw_image
+from app.records.grading import note_showing
 from app.records.keys import Caller
-from app.records.reports import find_visit, report_with_history
+from app.records.reports import find_visit, report_with_history, site_image, site_visit
 from app.records.reviews import add_review
-from app.records.tables import ImageRow, VisitRow
 from app.screening.findings import Label
-from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.identity import Identity, id_as_typed, parse_side
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
@@ -51,7 +50,7 @@ Note = Annotated[str, Field(max_length=MAX_NOTE_LENGTH), AfterValidator(_plain)]
 
 class NewGrade(BaseModel, extra="forbid"):
     findings: dict[str, Label | None] = Field(description="By disease. Null: cannot tell.")
-    gradable: dict[str, StrictBool] = Field(description="By the id of each image.", min_length=1)
+    gradable: dict[str, StrictBool] = Field(description="By the id of each image.")
 
     @property
     def grade(self) -> Grade:
@@ -67,6 +66,9 @@ class NewReview(NewGrade):
 
 class Withdrawal(BaseModel, extra="forbid"):
     reason: Note = ""
+    from_eye_id: str | None = Field(
+        default=None, description="Where you saw the image. If it has moved since: 409."
+    )
 
 
 class Move(Withdrawal):
@@ -91,7 +93,7 @@ def review(
 ) -> Report:
     """Needs a clinician key. Sets the final recommendation, and keeps the machine's beside it."""
     with service.database.writing() as session:
-        visit = find_visit(session, caller.site, parse_id("eye_id", eye_id) or "", new.date)
+        visit = find_visit(session, caller.site, id_as_typed("eye_id", eye_id) or "", new.date)
         if visit is None:
             raise Refusal("not_found", f"This site has no such eye with a visit on {new.date}.")
         final = Recommendation(new.recommendation)
@@ -103,7 +105,9 @@ def review(
 def withdraw(image: SiteImage, why: Withdrawal, caller: Clinician, service: Serving) -> Report:
     """Needs a clinician key. The file is kept. Gives the visit's report without it."""
     with service.database.writing() as session:
-        withdraw_image(session, session.get_one(ImageRow, image.id), caller.name, why.reason)
+        image = site_image(session, caller.site, image.id)
+        require_filed_under(image, why.from_eye_id)
+        withdraw_image(session, image, caller.name, why.reason)
     return _show(service, caller, image.visit_id)
 
 
@@ -112,13 +116,13 @@ async def refile(
     request: Request, image: SiteImage, to: Move, caller: Clinician, service: Serving
 ) -> Moved:
     """Needs a clinician key. The image keeps its date. A withdrawn image counts again."""
-    ids = parse_id("eye_id", to.eye_id), parse_id("patient_id", to.patient_id)
+    ids = id_as_typed("eye_id", to.eye_id), id_as_typed("patient_id", to.patient_id)
     target = Identity(*ids, parse_side(to.laterality))
 
     def move_and_report() -> Moved:
-        destination = move(service, image.id, target, caller.name, to.reason)
+        source, destination = move(service, caller, image.id, to.from_eye_id, target, to.reason)
         return Moved(
-            source=_show(service, caller, image.visit_id),
+            source=_show(service, caller, source),
             destination=_show(service, caller, destination),
         )
 
@@ -126,8 +130,6 @@ async def refile(
 
 
 def _show(service: Service, caller: Caller, visit_id: int) -> Report:
+    note_showing(service.database, caller, visit_id)
     with service.database.reading() as session:
-        visit = session.get_one(VisitRow, visit_id)
-        report = report_with_history(session, visit)
-    note_opening(service.database, caller, visit.eye_pk)
-    return report
+        return report_with_history(session, site_visit(session, caller.site, visit_id))

@@ -10,7 +10,7 @@ from app.api.queueing import PRIORITY_HEADER, priority_of, while_wanted
 from app.pipeline.submission import Place, Receipt, Submission
 from app.records.keys import Caller
 from app.screening.dates import day_of, parse_moment
-from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.identity import Identity, id_as_typed, parse_id, parse_side
 from app.screening.refusal import Refusal
 
 router = APIRouter(tags=["screening"])
@@ -72,8 +72,8 @@ def submission_of(form: Form, caller: Caller, place: Place) -> Submission:
         raise Refusal("missing_image", "Attach at least one file, in a part named `image`.")
     born = parse_moment("birth_date", text["birth_date"])
     identity = Identity(
-        eye_id=parse_id("eye_id", text["eye_id"]),
-        patient_id=parse_id("patient_id", text["patient_id"]),
+        eye_id=id_as_typed("eye_id", text["eye_id"]),
+        patient_id=id_as_typed("patient_id", text["patient_id"]),
         laterality=parse_side(text["laterality"]),
         issuer=parse_id("issuer", text["issuer"]),
         birth_date=day_of(born) if born else None,

@@ -58,16 +58,18 @@ def choose_visits(
 def compare(
     database: Database, store: ImageStore, candidate: Examiner, visit_id: int
 ) -> Comparison | None:
-    """None for a visit that has just been erased."""
+    """None for a visit that has no images, or has just been erased."""
     with database.reading() as session:
         if (row := session.get(VisitRow, visit_id)) is None:
             return None
         now = visit_report(session, row)
         counted = select(ImageRow).filter_by(visit_id=visit_id, withdrawn_at=None)
         images = session.scalars(counted).all()
+    if not images:
+        return None
     try:
         outcomes = screen_again(candidate, store, {image.id: image.sha256 for image in images})
-    except (Refusal, FileNotFoundError):
+    except Refusal:
         return Comparison(row.site, now, None)
     results = [ImageResult(image.id, image.file, outcomes[image.id]) for image in images]
     visit = Visit(row.site, row.eye.identity, row.date, row.revision, candidate.protocol, results)

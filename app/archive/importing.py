@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from app.pipeline.files import file_upload
 from app.pipeline.service import Service
 from app.pipeline.submission import Submission, Upload
 from app.records.imports import imported, note_import
+from app.screening.dating import when_taken
 from app.screening.identity import Identity
 from app.screening.image import ImageReport
 from app.screening.refusal import Refusal
@@ -55,23 +56,18 @@ class Import:
         if version(file.path) != file.version:
             raise Refusal("file_changed", "The file changed during the import. Import it again.")
         submission = self._submission(file, examined, upload)
-        if not self.to_pacs:
-            # With no header on record, no study is owed a report.
-            examined = replace(examined, facts=replace(examined.facts, header=None))
         image = self.service.recorder.record(submission, upload, examined).image
         note_import(self.service.database, file.digest(self.site), image.image_id or "")
         return image
 
     def _submission(self, file: Listed, examined: Examined, upload: Upload) -> Submission:
-        identity, moment, header = file.identity, file.moment, examined.facts.header
-        if header:
-            identity = header.identify(Identity() if file.by_name else identity)
-        if file.by_name or not moment:
-            moment = (header.taken_at() if header else examined.facts.taken_at) or moment
+        # A DICOM header overrides a name, and must agree with a table.
+        identity = Identity() if examined.facts.header and file.by_name else file.identity
+        moment = when_taken(file.stated, examined.facts.times, file.path.name, file.named)
         if not (moment := moment or self.date):
             raise Refusal(
                 "undated_file",
                 "Nothing says when this was taken. Give --date, a --pattern with {date}, "
                 "or a table with a date column.",
             )
-        return Submission(self.site, SENDER, identity, [upload], moment)
+        return Submission(self.site, SENDER, identity, [upload], moment, to_pacs=self.to_pacs)

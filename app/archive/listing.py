@@ -13,7 +13,8 @@ from app.imaging.decode import HEAD_BYTES, is_dicom, is_image
 from app.pipeline.files import file_upload, list_files, refusing_unreadable
 from app.pipeline.submission import printable
 from app.screening.dates import Moment, parse_moment
-from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.dating import Clue, clue
+from app.screening.identity import Identity, id_as_typed, parse_side
 from app.screening.refusal import Refusal
 from app.watch.names import NamePattern
 
@@ -24,12 +25,14 @@ class Listed:
     version: tuple[int, int]
     """The file's size, and when it was last written."""
     identity: Identity
-    moment: Moment | None
+    stated: Moment | None
+    named: Clue
     by_name: bool
     """A name gives way to what the file says of itself. A table's word stands, as a station's."""
 
     def digest(self, site: str) -> str:
-        claim = site, str(self.path), self.version, astuple(self.identity), str(self.moment)
+        moment = str(self.stated or self.named)
+        claim = site, str(self.path), self.version, astuple(self.identity), moment
         return hashlib.sha256(json.dumps(claim, default=str).encode()).hexdigest()
 
 
@@ -66,7 +69,7 @@ def list_table(table: Path, coding: Coding) -> Iterator[Listed | Refused]:
             identity, moment = row_identity(row.cells), row.cells.get("date", "")
             if not (path := image and folder.find(portable(image))):
                 raise Refusal("missing_file", f"There is no such file in {folder.folder}.")
-            yield Listed(path, version(path), identity, parse_moment("date", moment), False)
+            yield Listed(path, version(path), identity, parse_moment("date", moment), None, False)
         except Refusal as refusal:
             yield Refused.of(image, Refusal(refusal.code, f"Row {row.number}: {refusal}"))
 
@@ -80,8 +83,8 @@ def version(path: Path) -> tuple[int, int]:
 def _named(path: Path, pattern: NamePattern) -> Listed:
     try:
         named = pattern.read(path)
-        ids = parse_id("eye", named.eye_id or ""), parse_id("patient", named.patient_id or "")
-        identity, moment = Identity(*ids, parse_side(named.laterality or "")), named.moment()
+        ids = id_as_typed("eye", named.eye_id or ""), id_as_typed("patient", named.patient_id or "")
+        identity, moment = Identity(*ids, parse_side(named.laterality or "")), clue(named.moment)
     except Refusal:
         with file_upload(path).open() as file:
             head = file.read(HEAD_BYTES)
@@ -89,4 +92,4 @@ def _named(path: Path, pattern: NamePattern) -> Listed:
         if is_image(head) and not is_dicom(head):
             raise
         identity, moment = Identity(), None
-    return Listed(path, version(path), identity, moment, True)
+    return Listed(path, version(path), identity, None, moment, True)

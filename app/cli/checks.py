@@ -13,10 +13,13 @@ from sqlalchemy import func, select
 
 from app.cli.output import with_progress
 from app.inference.bundle import SHIPPED, Bundle
-from app.records.database import Database, SchemaError, newest_schema
+from app.records.columns import SchemaError
+from app.records.database import Database, newest_schema
+from app.records.eyes import collisions
 from app.records.store import open_store, place_of
 from app.records.tables import ImageRow
 from app.sample import SAMPLE_IMAGE
+from app.screening.identity import plain
 from app.screening.refusal import Refusal
 from app.settings import Settings
 
@@ -38,7 +41,18 @@ def database(settings: Settings) -> str:
             return f"{records.place} is {'older' if schema else 'empty'}. A start migrates it."
         with records.reading() as session:
             count = session.scalar(select(func.count()).select_from(ImageRow))
-        return f"{records.place}, schema {schema}, {count} images."
+            colliding = [
+                f"{site}: {fault}: {', '.join(map(_spelt_out, eye_ids))}"
+                for site, fault, eye_ids in collisions(session)
+            ]
+    # They pass, since each such eye stays usable, and only a person can tell whose it is.
+    advice = "These eyes collide. If two are one, move the images, and erase the emptied eye:"
+    found = f"{records.place}, schema {schema}, {count} images."
+    return "\n".join([found, advice, *colliding]) if colliding else found
+
+
+def _spelt_out(eye_id: str) -> str:
+    return repr(eye_id) if eye_id == plain(eye_id) else ascii(eye_id)
 
 
 def storage(settings: Settings) -> str:
@@ -80,8 +94,8 @@ def images(settings: Settings, every: bool) -> str:
         raise Refusal(
             "damaged_originals",
             f"{len(damaged)} of {len(wanted)} originals are missing or altered. Check that every "
-            "process has the same RETINA_DATA_DIR or RETINA_S3_BUCKET, or take them from a backup:"
-            + "".join(f"\n{place}" for place in damaged),
+            "process has the same RETINA_DATA_DIR or RETINA_S3_BUCKET. Else send them again, "
+            "or take them from a backup:" + "".join(f"\n{place}" for place in damaged),
         )
     return f"Checked {len(wanted)} originals against their hashes." if wanted else "None yet."
 

@@ -49,7 +49,7 @@ def explain(error: Exception) -> str | None:
     from sqlalchemy.exc import ArgumentError, DBAPIError
 
     from app.inference.bundle import BundleError
-    from app.records.database import SchemaError
+    from app.records.columns import SchemaError
     from app.screening.refusal import Refusal
 
     if isinstance(error, DBAPIError | ArgumentError):

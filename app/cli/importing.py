@@ -31,6 +31,9 @@ def import_(
     to_pacs: Annotated[
         bool, typer.Option("--to-pacs", help="Have the service send each study its report.")
     ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Read files that are on record too, to mend originals.")
+    ] = False,
     ray: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Screen on this Ray cluster.")
     ] = None,
@@ -80,7 +83,7 @@ def import_(
         with Service.open(load_settings()) as service:
             job = Import(service, known_site(service.database, site), day and day_of(day), to_pacs)
             files = [entry for entry in listing if isinstance(entry, Listed)]
-            remaining = job.remaining(files)
+            remaining = files if again else job.remaining(files)
             counts["imported before"] = len(files) - len(remaining)
             for entry in listing:
                 if isinstance(entry, Refused):

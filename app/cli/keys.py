@@ -20,14 +20,29 @@ cli = typer.Typer(help="Make, list and revoke access keys.", no_args_is_help=Tru
 def create(
     name: Annotated[str, typer.Argument(help="Who or what will hold the key.")],
     role: Annotated[Role, typer.Option(case_sensitive=False, help="An admin has every role.")],
-    site: Annotated[str, typer.Option(help="The only site that the key can see.")] = "default",
+    site: Annotated[
+        list[str] | None,
+        typer.Option(help="The only site that the key can see.", show_default="default"),
+    ] = None,
 ) -> None:
     """Print a new key. It is shown only this once."""
-    from app.records.keys import create_key
+    if site and len(site) > 1:
+        raise typer.BadParameter("A key has one site. Make a key for each.", param_hint="--site")
+
+    from app.records.keys import create_key, find_caller, sites
+    from app.settings import DEFAULT_SITE
 
     with _records() as session:
-        key = create_key(session, name, role, site)
-        _audit(session, site.strip(), f"created the {role} key {name.strip()}")
+        before = sites(session)
+        key = create_key(session, name, role, site[0] if site else DEFAULT_SITE)
+        holder = find_caller(session, key)
+        assert holder is not None
+        _audit(session, holder.site, f"created the {role} key {holder.name}")
+    if holder.site not in before:
+        print(
+            f"Made the new site {holder.site}. No key of {', '.join(before)} sees its eyes.",
+            file=sys.stderr,
+        )
     print(key)
 
 

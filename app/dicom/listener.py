@@ -85,6 +85,13 @@ class _Door:
             self.rejected(event)
             event.assoc.acse.send_reject(*_UNKNOWN_CALLER)
             event.assoc.kill()
+            return
+        # A sender lists first the syntax that it holds, and pynetdicom would go by our order.
+        request: Any = event.assoc.requestor.primitive
+        for context in request.presentation_context_definition_list:
+            if context.abstract_syntax in SOP_CLASSES:
+                readable = [s for s in context.transfer_syntax if s in TRANSFER_SYNTAXES]
+                context.transfer_syntax = readable[:1] or context.transfer_syntax
 
     def rejected(self, event: evt.Event) -> None:
         request: Any = event.assoc.requestor.primitive

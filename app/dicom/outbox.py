@@ -22,11 +22,12 @@ from app.dicom.storage import log
 from app.exchange.pdf import report_pdf
 from app.pipeline.failures import anonymous_traceback
 from app.pipeline.service import Service
-from app.records.audit import Action, AuditRow
+from app.records.audit import Action, AuditRow, add_entry
 from app.records.outbox import OutboxRow, sources_of
-from app.records.reports import eye_report, visit_report
-from app.records.tables import VisitRow, now
+from app.records.reports import eye_report, site_visit, visit_report
+from app.records.tables import now
 from app.screening.report import Report
+from app.screening.review import State
 
 _POLL_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0
 _RETRY = timedelta(minutes=1)
@@ -106,7 +107,7 @@ class Outbox:
     def _bring_up_to_date(self, row_id: int) -> None:
         with self.service.database.reading() as session:
             row = session.get_one(OutboxRow, row_id)
-            unsent, visit = row.unsent, session.get_one(VisitRow, row.visit_id)
+            unsent, visit = row.unsent, site_visit(session, self.site, row.visit_id)
             report = eye_report(session, self.site, visit.eye.eye_id, visit.date)
             report = report or visit_report(session, visit)
         # A study that was told nothing has nothing to withdraw.
@@ -126,7 +127,7 @@ class Outbox:
         service, number = self.service, last.number + 1
         with service.database.reading() as session:
             pdf = report_pdf(session, service.store, self.site, report, notice(report, number))
-            sources = sources_of(session, session.get_one(VisitRow, last.visit_id))
+            sources = sources_of(session, site_visit(session, self.site, last.visit_id))
         headers = [source.header for source in sources if source.study_uid == last.study_uid]
         made_at = now().astimezone(service.settings.zone_of(self.site))
         document = encapsulate(pdf, report, last, headers, made_at)
@@ -134,8 +135,7 @@ class Outbox:
         uids = {"series_uid": document.SeriesInstanceUID, "instance_uid": document.SOPInstanceUID}
         issued = {"number": number, "digest": _digest(report), "unsent": file.getvalue()}
         with service.database.writing() as session:
-            # SQLite gives an erased row's id to the next row.
-            same = {"id": last.id, "study_uid": last.study_uid, "number": last.number}
+            same = {"id": last.id, "number": last.number}
             if not _change(session, same, **issued, **uids):
                 raise NotStored("another process is sending this document")
         return document
@@ -150,7 +150,7 @@ class Outbox:
             _change(session, {"id": row.id, "number": number}, unsent=None)
             entry = AuditRow(site=self.site, who="outbox", action=Action.EXPORTED, what=what)
             entry.eye_id = report.eye_id
-            session.add(entry)
+            add_entry(session, entry)
         self.service.metrics.outbox_attempts.labels("sent").inc()
 
     @contextmanager
@@ -184,7 +184,8 @@ class Outbox:
 
 
 def _digest(report: Report) -> str:
-    return hashlib.sha256(to_json(report)).hexdigest() if report.images else "withdrawn"
+    standing = report.state is not State.EMPTY
+    return hashlib.sha256(to_json(report)).hexdigest() if standing else "withdrawn"
 
 
 def _change(session: Session, where: Mapping[str, object], **values: object) -> bool:

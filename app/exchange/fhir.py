@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from app.exchange import wording
 from app.screening.assessment import Side
 from app.screening.findings import Label
-from app.screening.report import Report
+from app.screening.report import Report, outdated_findings, standing_labels
 from app.screening.review import Review
 
 MEDIA_TYPE = "application/fhir+json"
@@ -23,6 +23,7 @@ _EYES = {Side.LEFT: "1290031003", Side.RIGHT: "1290032005"}
 _OPHTHALMOLOGY = "394594003"
 _GLAUCOMA_SUSPECT = ("http://id.who.int/icd/release/11/mms", "9C60")
 _INTERPRETATIONS = {Label.ABSENT: "NEG", Label.SUSPICIOUS: "E", Label.PRESENT: "POS"}
+_OUTDATED = "Outdated: the visit has changed since this review, and awaits another."
 
 
 def diagnostic_report(report: Report, site: str, issuer: str | None) -> Json:
@@ -37,18 +38,23 @@ def diagnostic_report(report: Report, site: str, issuer: str | None) -> Json:
         shared["status"] = "amended"
     findings = {name: _by_models(report, name) for name in report.scope.titles}
     observations = [shared | found | {"status": "preliminary"} for found in findings.values()]
-    labels = {name: finding.label for name, finding in (report.consensus or {}).items()}
+    labels = standing_labels(report)
     if review:
         findings = {name: _by_reviewer(report, review, name) for name in report.scope.titles}
         observations += [shared | found for found in findings.values()]
-        labels = {name: label for name, label in review.findings.items() if label}
+    elif report.review:
+        for name, label in outdated_findings(report).items():
+            if name in findings:
+                found = _by_reviewer(report, report.review, name) | {"note": [{"text": _OUTDATED}]}
+                observations.append(shared | found)
+                findings[name] = found if labels[name] is label else findings[name]
     resource = shared | {
         "contained": observations,
         "identifier": [{"value": f"{site}/{report.eye_id}/{report.visit.date}"}],
         "category": [_concept("Ophthalmology", (_SNOMED, _OPHTHALMOLOGY))],
         "code": {"text": "Retinal screening"},
         "result": [{"reference": f"#{found['id']}"} for found in findings.values()],
-        "conclusion": _conclusion(report, review),
+        "conclusion": _conclusion(report),
         "conclusionCode": [
             {"text": wording.RECOMMENDATIONS[report.recommendation]},
             *(_diagnosis(report, n, label) for n, label in labels.items() if label != Label.ABSENT),
@@ -106,7 +112,7 @@ def _id(report: Report, source: str, disease: str) -> str:
 
 def _diagnosis(report: Report, disease: str, label: Label) -> Json:
     """A suspicion never gets the disease's own code."""
-    title = report.scope.titles[disease]
+    title = report.scope.titles.get(disease, disease)
     if label is Label.SUSPICIOUS:
         codes = [_GLAUCOMA_SUSPECT] if disease == "glaucoma" else []
         return _concept(f"{title}: suspicious", *codes)
@@ -120,8 +126,9 @@ def _subject(report: Report, assigner: str) -> Json:
     return {"type": "Patient", "identifier": identifier}
 
 
-def _conclusion(report: Report, review: Review | None) -> str:
-    note = [f"Note: {review.note}"] if review and review.note else []
+def _conclusion(report: Report) -> str:
+    review, heading = report.review, "Note" if report.state.reviewed else "Note (outdated)"
+    note = [f"{heading}: {review.note}"] if review and review.note else []
     verdict = f"{wording.RECOMMENDATIONS[report.recommendation]}. {wording.status(report)}"
     return "\n".join([verdict, *note, *wording.reasons(report), *wording.scope(report)])
 

@@ -25,34 +25,49 @@ class _Pipe(BytesIO):
 
 def label_archive(
     store: ImageStore,
+    site: str,
     blind: Sequence[LabelledImage],
     reviewed: Sequence[LabelledImage],
     diseases: Sequence[str],
 ) -> Iterator[bytes]:
-    """`labels.csv` is for validation and `reviews.csv` for training, so they share no patient."""
+    """`labels.csv` is for validation and `reviews.csv` for training, so they share no patient.
+
+    The rows of images whose originals are missing or damaged go to `lost.csv`.
+    """
     held_out = set(map(_patient, blind))
     reviewed = [image for image in reviewed if _patient(image) not in held_out]
-    pipe = _Pipe()
+    pipe, lost = _Pipe(), []
     with ZipFile(pipe, "w") as archive:
-        archive.writestr("labels.csv", _table(blind, diseases, blind=True))
-        archive.writestr("reviews.csv", _table(reviewed, diseases, blind=False))
-        for image in (*blind, *reviewed):
-            with store.open(image.sha256) as original, archive.open(_path(image), "w") as member:
-                while chunk := original.read(2**20):
-                    member.write(chunk)
-                    yield pipe.drain()
+        for name, images in (("labels.csv", blind), ("reviews.csv", reviewed)):
+            kept = []
+            for image in images:
+                if (content := store.intact(image.sha256)) is None:
+                    lost.append(_row(image, site, diseases, blind=images is blind))
+                    continue
+                kept.append(_row(image, site, diseases, blind=images is blind))
+                archive.writestr(_path(image), content)
+                yield pipe.drain()
+            archive.writestr(name, _table(kept, diseases))
+        if lost:
+            archive.writestr("lost.csv", _table(lost, diseases))
     yield pipe.drain()
 
 
-def _table(images: Sequence[LabelledImage], diseases: Sequence[str], *, blind: bool) -> bytes:
+def _table(rows: Sequence[Sequence[object]], diseases: Sequence[str]) -> bytes:
     text = StringIO()
-    write_row(text, ["image", "patient", "eye", "date", "quality", *diseases, "blind", "grader"])
-    for image in images:
-        quality = "good" if image.grade.gradable[image.image_id] else "poor"
-        cells = [_path(image), image.eye.patient_id, image.eye.eye_id, image.date, quality]
-        cells += map(image.grade.findings.get, diseases)
-        write_row(text, [*cells, "yes" if blind else "no", image.grader])
+    header = ["image", "patient", "eye", "date", "quality", *diseases, "blind", "grader"]
+    for row in ([*header, "site", "laterality"], *rows):
+        write_row(text, row)
     return text.getvalue().encode("utf-8-sig")
+
+
+def _row(image: LabelledImage, site: str, diseases: Sequence[str], *, blind: bool) -> list[object]:
+    quality = "good" if image.grade.gradable[image.image_id] else "poor"
+    return [
+        *(_path(image), image.eye.patient_id, image.eye.eye_id, image.date, quality),
+        *map(image.grade.findings.get, diseases),
+        *("yes" if blind else "no", image.grader, site, image.eye.laterality),
+    ]
 
 
 def _patient(image: LabelledImage) -> str:

@@ -7,11 +7,13 @@ from sqlalchemy.orm import Session
 from app.exchange import wording
 from app.exchange.typesetting import typeset
 from app.imaging.renditions import rendition
+from app.records.reports import site_image
 from app.records.store import ImageStore
-from app.records.tables import ImageRow, now
+from app.records.tables import now
 from app.screening.image import ImageReport
 from app.screening.refusal import Refusal
 from app.screening.report import Report
+from app.screening.review import State
 
 MAX_PICTURES = 12
 _MAX_EARLIER_VISITS = 4
@@ -24,12 +26,13 @@ def report_pdf(
     """`notice` is printed under the title. A report with no images prints as a withdrawal."""
     shown = _most_telling(report)
     side = 900 if len(shown) <= 2 else 600 if len(shown) <= 8 else 360
+    rows = [(site_image(session, site, image.image_id or ""), image) for image in shown]
     pictures = [
         {
-            "jpeg": _thumbnail(store, session.get_one(ImageRow, image.image_id).sha256, side),
-            "caption": f"{report.images.index(image) + 1}. {wording.image_verdict(report, image)}",
+            "jpeg": _thumbnail(store, row.sha256, side),
+            "caption": f"{row.number}. {wording.image_verdict(report, image)}",
         }
-        for image in shown
+        for row, image in sorted(rows, key=lambda pair: pair[0].number)
     ]
     review = report.review
     content = {
@@ -42,6 +45,8 @@ def report_pdf(
             ("Visit", str(report.visit.date)),
         ],
         "withdrawn": not report.images,
+        "standing": report.state is not State.EMPTY
+        and bool(report.review or wording.reasons(report)),
         "recommendation": wording.RECOMMENDATIONS[report.recommendation],
         "refer": report.recommendation == "refer",
         "status": wording.status(report),
@@ -97,9 +102,8 @@ def _most_telling(report: Report) -> list[ImageReport]:
 
 
 def _thumbnail(store: ImageStore, sha256: str, side: int) -> list[int]:
-    """A JPEG's bytes, in the one form that JSON takes to Typst. Empty if it cannot be decoded."""
+    """A JPEG's bytes, in the one form that JSON takes to Typst. Empty if it is lost or damaged."""
     try:
-        with store.open(sha256) as file:
-            return list(rendition(file.read(), side))
+        return list(rendition(store.read(sha256), side))
     except Refusal:
         return []

@@ -42,8 +42,12 @@
   #if report.withdrawn [
     #verdict[Withdrawn][
       Every image of this visit was moved to another eye, or withdrawn. Disregard any earlier
-      report on it: this eye has no result for this date.
+      report on it: this eye has no result #if report.standing [from the models] for this date.
     ]
+    #if report.standing {
+      verdict(report.recommendation, { par(strong(report.status)); report.reasons.map(par).join() })
+      report.note
+    }
     #text(8pt, grey, report.scope.last())
   ] else [
     #verdict(report.recommendation, { par(strong(report.status)); report.reasons.map(par).join() })

@@ -8,8 +8,8 @@ from app.screening.assessment import Camera, Side
 from app.screening.findings import DecisionRule
 from app.screening.image import ImageReport, Status
 from app.screening.recommendation import Recommendation
-from app.screening.report import Report
-from app.screening.review import State
+from app.screening.report import Report, outdated_findings
+from app.screening.review import CLINICIANS_REASONS, State
 from app.screening.scope import Standing
 
 RECOMMENDATIONS = {
@@ -31,6 +31,7 @@ CAMERAS = {
     Camera.CONVENTIONAL: "conventional fundus images",
     None: "images",
 }
+_REFERRALS_NAMED = 3
 
 
 def percent(probability: float) -> str:
@@ -76,12 +77,24 @@ def status(report: Report) -> str:
 def reasons(report: Report) -> list[str]:
     """Once a review stands, the machine's reasons are told as its own."""
     earlier = [r.message for r in report.reasons if r.code == "earlier_referral"]
+    if (older := len(earlier) - _REFERRALS_NAMED) > 0:
+        earlier = [" ".join([*earlier[:_REFERRALS_NAMED], f"Older unreviewed referrals: {older}."])]
     own = [r.message for r in report.reasons if r.code not in ("reviewed", "earlier_referral")]
+    if not report.images:
+        raised = [r.message for r in report.reasons if r.code in CLINICIANS_REASONS]
+        return [*outdated(report), *raised, *earlier]
     machine = f"The models' own result: {RECOMMENDATIONS[report.machine_recommendation]}."
     if report.state.reviewed:
         return [*earlier, " ".join([machine, *own])]
     differs = report.recommendation is not report.machine_recommendation
-    return [*own, *earlier, *([machine] if differs else [])]
+    return [*outdated(report), *own, *earlier, *([machine] if differs else [])]
+
+
+def outdated(report: Report) -> list[str]:
+    return [
+        f"{report.scope.titles.get(name, name)}: {label}, in the earlier review (outdated)."
+        for name, label in outdated_findings(report).items()
+    ]
 
 
 def other_side(report: Report, image: ImageReport) -> Side | None:

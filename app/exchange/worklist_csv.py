@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
 
+from app.exchange import wording
 from app.exchange.spreadsheet import write_row
-from app.screening.report import Report
+from app.screening.report import Report, standing_labels
+from app.screening.review import State
 
 _BOM = "\ufeff"
 """Without it, Excel takes UTF-8 for the local code page."""
@@ -22,25 +24,34 @@ def _header(diseases: Sequence[str]) -> list[str]:
         *diseases,
         *("reviewer", "reviewed_at", "note", "machine_recommendation"),
         *(f"machine_{name}{part}" for name in diseases for part in ("", "_probability")),
-        *("images", "gradable", "model"),
+        *("images", "gradable", "model", "review"),
     ]
 
 
 def _row(report: Report, diseases: Sequence[str]) -> list[object]:
-    """The disease columns follow a standing review. A disease with no finding is blank."""
-    review, consensus = report.review if report.state.reviewed else None, report.consensus or {}
-    labels = review.findings if review else {name: f.label for name, f in consensus.items()}
+    """A disease with no finding is blank, and so is all that an emptied visit once said."""
+    emptied = report.state is State.EMPTY
+    review, consensus = None if emptied else report.review, report.consensus or {}
+    labels = {} if emptied else standing_labels(report)
     cells: list[object] = [report.eye_id, report.patient_id, report.laterality, report.visit.date]
-    cells += [report.recommendation, report.state, " ".join(r.message for r in report.reasons)]
+    cells += [None if emptied else report.recommendation, report.state, _reasons(report)]
     cells += [labels.get(name) for name in diseases]
     if review:
         cells += [review.reviewer, review.reviewed_at.isoformat(timespec="seconds"), review.note]
     else:
         cells += [None] * 3
-    cells.append(report.machine_recommendation)
+    cells.append(report.machine_recommendation if report.images else None)
     for finding in map(consensus.get, diseases):
         cells += [finding.label, f"{finding.probability:.6f}"] if finding else [None] * 2
-    return [*cells, report.visit.images, report.visit.gradable, report.model]
+    standing = review and ("current" if report.state.reviewed else "outdated")
+    return [*cells, report.visit.images, report.visit.gradable, report.model, standing]
+
+
+def _reasons(report: Report) -> str:
+    if report.state is State.EMPTY:
+        return f"{wording.STATES[State.EMPTY]}."
+    reviewed = [reason.message for reason in report.reasons if reason.code == "reviewed"]
+    return " ".join([*reviewed, *wording.reasons(report)])
 
 
 def _lines(rows: Iterable[Sequence[object]]) -> str:

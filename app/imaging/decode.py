@@ -14,6 +14,7 @@ from app.imaging import exports, jpeg
 from app.imaging.picture import WORKING_SIDE, Picture
 from app.imaging.upright import reduce_and_hash, upright, upright_size
 from app.screening.dates import Moment, parse_moment
+from app.screening.dating import FileTimes, clue, is_placeholder
 from app.screening.header import Header
 from app.screening.refusal import Refusal
 
@@ -40,10 +41,9 @@ HEAD_BYTES = 132
 _WEBP_COPIES = 4
 """Pillow holds this many full-size copies while it decodes a WebP."""
 _MAX_SIDE = 65_535
-_TIME_TAGS = (
+_CAPTURE_TAGS = (
     (Base.DateTimeOriginal, Base.OffsetTimeOriginal),
     (Base.DateTimeDigitized, Base.OffsetTimeDigitized),
-    (Base.DateTime, Base.OffsetTime),
 )
 _UNPAINTED = (3, 251, 173)
 """A colour that no retina has."""
@@ -56,8 +56,7 @@ class FileFacts:
     media_type: str
     size: tuple[int, int]
     """Width and height, upright."""
-    taken_at: Moment | None
-    """From EXIF."""
+    times: FileTimes
     header: Header | None = None
     """Of a DICOM file."""
 
@@ -103,10 +102,10 @@ def declared_pixels(file: IO[bytes]) -> int:
     return 0
 
 
-def exif_time(file: IO[bytes]) -> Moment | None:
+def exif_times(file: IO[bytes]) -> FileTimes:
     with suppress(Exception):
-        return _taken_at(Image.open(file, formats=list(_MEDIA_TYPES)))
-    return None
+        return _times(Image.open(file, formats=list(_MEDIA_TYPES)))
+    return FileTimes()
 
 
 def _read_export(
@@ -126,7 +125,7 @@ def _read_export(
         loaded = jpeg.decode_whole(content, layout) if layout else _only_page(image)
         # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
         picture, fingerprint = _from_pixels(loaded, _orientation(image), factor)
-    return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _taken_at(image))
+    return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _times(image))
 
 
 def _read_dicom(
@@ -148,7 +147,8 @@ def _read_dicom(
         picture, fingerprint = _from_scan(frame, layout, orientation, factor, as_stored)
     else:
         picture, fingerprint = _from_pixels(frame, 1, factor)
-    return picture, FileFacts(fingerprint, DICOM, picture.size, None, header)
+    times = FileTimes(clue(header.taken_at), dicom=True)
+    return picture, FileFacts(fingerprint, DICOM, picture.size, times, header)
 
 
 def _from_scan(
@@ -237,13 +237,18 @@ def _orientation(image: Image.Image) -> int:
     return orientation if isinstance(orientation, int) else 1
 
 
-def _taken_at(image: Image.Image) -> Moment | None:
+def _times(image: Image.Image) -> FileTimes:
     exif = image.getexif()
     tags = {**exif, **exif.get_ifd(IFD.Exif)}
-    for time_tag, offset_tag in _TIME_TAGS:
-        # EXIF writes an unknown time or offset as zeros, or as blanks between colons.
-        time, offset = (str(tags.get(tag, "")).strip("\0 :") for tag in (time_tag, offset_tag))
-        with suppress(Refusal):
-            if time:
-                return parse_moment("The time inside the file", time + offset)
-    return None
+
+    def first_good(*pairs: tuple[Base, Base]) -> Moment | None:
+        for pair in pairs:
+            # EXIF writes an unknown time or offset as zeros, or as blanks between colons.
+            time, offset = (str(tags.get(tag, "")).strip("\0 :") for tag in pair)
+            for text in (time + offset, time):
+                with suppress(Refusal):
+                    if (moment := parse_moment("EXIF", text)) and not is_placeholder(moment):
+                        return moment
+        return None
+
+    return FileTimes(first_good(*_CAPTURE_TAGS), first_good((Base.DateTime, Base.OffsetTime)))

@@ -28,7 +28,6 @@ TRANSFER_SYNTAXES = (
     *(uid.RLELossless, *_NATIVE),
     *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEGLSNearLossless),
 )
-"""Lossless first: a sender that offers a choice must never be asked to degrade an image."""
 
 _COLOURS = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT", "PALETTE COLOR")
 _OTHER_MODES = {"AF", "FAF", "FA", "ICG", "ICGA", "REDFREE"}

@@ -2,23 +2,33 @@
 
 from app.pipeline.recorder import screen_again
 from app.pipeline.service import Service
-from app.records.corrections import move_image
+from app.records.corrections import destination_of, move_image, require_filed_under
 from app.records.filing import Unscreened
-from app.records.tables import ImageRow
+from app.records.keys import Caller
+from app.records.reports import site_image
 from app.screening.assessment import Assessment
 from app.screening.identity import Identity
 from app.screening.refusal import Refusal
 
 
-def move(service: Service, image_id: str, target: Identity, corrector: str, reason: str) -> int:
-    """Returns the id of the visit that the image is now in."""
+def move(
+    service: Service,
+    corrector: Caller,
+    image_id: str,
+    seen_under: str | None,
+    target: Identity,
+    reason: str,
+) -> tuple[int, int]:
+    """Returns the ids of the visit that the image was in, and of the one that it is in now."""
     protocol = service.examiner.protocol
     outcomes: dict[str, Assessment | Refusal] = {}
     while True:
         try:
             with service.database.writing() as session:
-                image = session.get_one(ImageRow, image_id)
-                move_image(session, image, target, corrector, reason, protocol, outcomes)
-                return image.visit_id
+                image = site_image(session, corrector.site, image_id)
+                require_filed_under(image, seen_under)
+                source, eye = image.visit_id, destination_of(session, image.site, target)
+                move_image(session, image, eye, corrector.name, reason, protocol, outcomes)
+                return source, image.visit_id
         except Unscreened as visit:
             outcomes |= screen_again(service.examiner, service.store, visit.originals)

@@ -1,23 +1,41 @@
 """Keeps an examined image: first its file, then its rows."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from io import BytesIO
 
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
 
 from app.imaging.colour import NOT_A_RETINA
 from app.pipeline.examiner import Examined, Examiner
+from app.pipeline.instances import as_on_record
 from app.pipeline.submission import Place, Submission, Upload
 from app.records.audit import Action, AuditRow
-from app.records.database import Database, lock
-from app.records.filing import Entry, Filing, Unscreened, file_image, find_duplicate
+from app.records.clinical_tables import OpeningRow
+from app.records.corrections import move_image
+from app.records.database import Database
+from app.records.eyes import identify
+from app.records.filing import (
+    Entry,
+    Filing,
+    Unscreened,
+    claim_eye,
+    file_image,
+    file_repeat,
+    set_original,
+)
+from app.records.locks import lock
+from app.records.originals import discard_unused
+from app.records.pictures import find_picture
 from app.records.store import ImageStore
 from app.records.tables import ImageRow
 from app.screening.assessment import Assessment
 from app.screening.dates import visit_date
-from app.screening.image import ImageReport
+from app.screening.dating import when_taken
+from app.screening.image import ImageReport, image_id_of
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 
@@ -42,57 +60,93 @@ class Recorder:
     def record(self, submission: Submission, upload: Upload, examined: Examined) -> Filed:
         """Raises `Refusal` if the image has no eye or date, or contradicts the record."""
         entry = self._entry(submission, upload, examined)
+        entry = as_on_record(self.database, self.store, entry, upload)
         # A first look, without the lock, so that no refused or repeated file is stored.
         with self.database.reading() as session:
-            duplicate = find_duplicate(session, entry)
-            sha256 = duplicate.sha256 if duplicate else None
-        sha256 = sha256 or self._keep(upload)
+            eye, _ = identify(session, entry.site, entry.identity)
+            known = find_picture(session, entry, eye)
+        replacing = known.sha256 if known else None
+        kept = None if replacing and self.store.intact(replacing) else self._keep(upload)
         outcomes: dict[str, Assessment | Refusal] = {entry.image_id: examined.assessment}
-        clashes = 0
-        while True:
-            try:
-                return self._commit(entry, sha256, outcomes)
-            except Unscreened as visit:
-                outcomes |= screen_again(
-                    self.examiner, self.store, visit.originals, submission.place
-                )
-            except (IntegrityError, FileNotFoundError) as clash:
-                if (clashes := clashes + 1) == _MAX_CLASHES:
-                    raise
-                if isinstance(clash, FileNotFoundError):
-                    sha256 = self._keep(upload)
+        clashes, used = 0, None
+        try:
+            while True:
+                try:
+                    filed, used = self._commit(entry, kept, replacing, outcomes)
+                    return filed
+                except Unscreened as visit:
+                    outcomes |= screen_again(
+                        self.examiner, self.store, visit.originals, submission.place
+                    )
+                except (IntegrityError, FileNotFoundError) as clash:
+                    if (clashes := clashes + 1) == _MAX_CLASHES:
+                        raise
+                    if isinstance(clash, FileNotFoundError):
+                        kept = self._keep(upload)
+        finally:
+            if kept and kept != used:
+                self._discard(kept)
+
+    def _discard(self, sha256: str) -> None:
+        """If this fails too, the next erasure finds the file."""
+        with suppress(OSError, SQLAlchemyError), self.database.writing() as session:
+            discard_unused(session, self.store, [sha256])
 
     def _keep(self, upload: Upload) -> str:
         with upload.open() as file:
             return self.store.put(file)
 
     def _entry(self, submission: Submission, upload: Upload, examined: Examined) -> Entry:
-        identity, stated, in_file = submission.identity, submission.captured_at, None
+        identity = submission.identity
         if header := examined.facts.header:
             identity = header.identify(identity)
-        if not stated:
-            in_file = header.taken_at() if header else examined.facts.taken_at
+        taken = when_taken(submission.captured_at, examined.facts.times, upload.name)
         zone = self.examiner.settings.zone_of(submission.site)
         return Entry(
             site=submission.site,
             station=submission.station,
             identity=identity,
-            date=visit_date(stated, in_file, submission.received_at, zone),
-            captured_at=stated or in_file,
+            date=visit_date(taken, submission.received_at, zone),
+            captured_at=taken,
             received_at=submission.received_at,
             file=upload.name[-255:],
             facts=examined.facts,
+            image_id=image_id_of(submission.site, examined.facts.fingerprint),
+            study=header if submission.to_pacs else None,
         )
 
     def _commit(
-        self, entry: Entry, sha256: str, outcomes: dict[str, Assessment | Refusal]
-    ) -> Filed:
+        self,
+        entry: Entry,
+        kept: str | None,
+        replacing: str | None,
+        outcomes: dict[str, Assessment | Refusal],
+    ) -> tuple[Filed, str]:
+        """Also gives the original's address. `kept` mends the file that it is `replacing`."""
+        protocol = self.examiner.protocol
         with self.database.writing() as session:
-            filing = file_image(session, entry, sha256, self.examiner.protocol, outcomes)
-            if not filing.duplicate:
+            eye = claim_eye(session, entry.site, entry.identity)
+            if (known := find_picture(session, entry, eye)) is None:
+                if kept is None:
+                    raise FileNotFoundError
+                filing = file_image(session, entry, eye, kept, protocol, outcomes)
+            else:
+                if kept and known.sha256 == replacing:
+                    set_original(known, entry, kept)
+                    discard_unused(session, self.store, {replacing} - {kept})
+                refiled = known.withdrawn_at is not None
+                if refiled:
+                    day, why = entry.date if entry.captured_at else None, "Sent again for this eye."
+                    move_image(
+                        session, known, eye.identity, entry.station, why, protocol, outcomes, day
+                    )
+                    known.file = entry.file
+                    session.merge(OpeningRow(eye_pk=eye.id, viewer=entry.station))
+                filing = replace(file_repeat(session, entry, known), duplicate=not refiled)
+            if kept and filing.image.sha256 == kept:
                 # An erasure may have taken the same file since it was stored. Now none can.
-                lock(session, sha256)
-                if not self.store.has(sha256):
+                lock(session, kept)
+                if not self.store.has(kept):
                     raise FileNotFoundError
             _audit(session, entry, filing)
             visible = _may_be_told(filing.image, entry)
@@ -100,14 +154,15 @@ class Recorder:
         image = next(image for image in filing.after.images if image.image_id == entry.image_id)
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
         # A clinician's note may speak of earlier visits.
-        return Filed(image, replace(filing.after, review=None) if visible else None)
+        visit = replace(filing.after, review=None) if visible else None
+        return Filed(image, visit), filing.image.sha256
 
 
 def screen_again(
     examiner: Examiner, store: ImageStore, originals: dict[str, str], place: Place | None = None
 ) -> dict[str, Assessment | Refusal]:
     """Rule 6. It runs between transactions, so that no lock waits on a network."""
-    uploads = [Upload(name, partial(store.open, sha)) for name, sha in originals.items()]
+    uploads = [Upload(name, partial(_open, store, sha)) for name, sha in originals.items()]
     outcomes: dict[str, Assessment | Refusal] = {}
     for image_id, outcome in zip(originals, examiner.examine_all(uploads, place), strict=True):
         # Dropping an image that can no longer be read could turn a referral into an all clear.
@@ -115,10 +170,14 @@ def screen_again(
             raise Refusal(
                 "rescreen_failed",
                 "The models have changed, and an earlier image of this visit could not be "
-                f"screened again ({outcome.code}). Tell the service's operator.",
+                f"screened again ({outcome.code}). Send that one again, or tell the operator.",
             )
         outcomes[image_id] = outcome.assessment if isinstance(outcome, Examined) else outcome
     return outcomes
+
+
+def _open(store: ImageStore, sha256: str) -> BytesIO:
+    return BytesIO(store.read(sha256))
 
 
 def _audit(session: Session, entry: Entry, filing: Filing) -> None:

@@ -55,6 +55,8 @@ class Submission:
     captured_at: Moment | None = None
     received_at: datetime = field(default_factory=lambda: datetime.now(UTC))
     place: Place = field(default_factory=Place)
+    to_pacs: bool = True
+    """Whether a DICOM file's study is owed reports."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from sqlalchemy import func, insert, select, text
 from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
-from app.records.database import Database, lock
+from app.records.database import Database
+from app.records.locks import lock
 from app.records.schema import TABLES
 from app.records.store import IMAGES, FolderStore, ImageStore, sync
 from app.records.tables import ImageRow
@@ -69,6 +70,7 @@ def restore(
     """Into an empty database of either kind. Its rows appear at once, after their originals."""
     with database.reading() as session:
         _require_empty(session)
+    discard_unfinished_restores(scratch)
     with TemporaryDirectory(dir=scratch) as temporary:
         # The backup may have an older schema, and is never written to.
         file = shutil.copyfile(folder / DATABASE_FILE, Path(temporary, DATABASE_FILE))
@@ -83,6 +85,12 @@ def restore(
             with backup.reading() as source, database.writing() as target:
                 _copy_rows(source, target)
     return Copy(len(wanted) - len(damaged), damaged)
+
+
+def discard_unfinished_restores(scratch: Path) -> None:
+    """One that is killed leaves its copy of the backup's database."""
+    for copy in scratch.glob(f"tmp{'?' * 8}/{DATABASE_FILE}"):
+        shutil.rmtree(copy.parent)
 
 
 def addresses(database: Database) -> set[str]:
@@ -133,7 +141,17 @@ def _copy_rows(source: Session, target: Session) -> None:
         rows = source.execute(select(table), execution_options={"yield_per": _ROWS_AT_ONCE})
         for some in rows.mappings().partitions():
             target.execute(insert(table), [dict(row) for row in some])
-        serial = table.autoincrement_column
-        if serial is not None and target.connection().dialect.name == "postgresql":
+    # The ids of erased rows stay spent, too.
+    spent = {row.name: row.seq for row in source.execute(text("SELECT * FROM sqlite_sequence"))}
+    for table in TABLES.sorted_tables:
+        if (serial := table.autoincrement_column) is None:
+            continue
+        if not (last := spent.get(table.name) or source.scalar(select(func.max(serial)))):
+            continue
+        if target.connection().dialect.name == "postgresql":
             sequence = func.pg_get_serial_sequence(table.name, serial.name)
-            target.execute(select(func.setval(sequence, func.max(serial))))
+            target.execute(select(func.setval(sequence, last)))
+        elif table.name in spent:
+            values = {"name": table.name, "last": last}
+            target.execute(text("DELETE FROM sqlite_sequence WHERE name = :name"), values)
+            target.execute(text("INSERT INTO sqlite_sequence VALUES (:name, :last)"), values)

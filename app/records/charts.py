@@ -18,6 +18,8 @@ from app.screening.review import Review, State
 
 @dataclass(frozen=True)
 class ImageDetails:
+    number: int
+    """Stays as it is while other images come and go."""
     file: str
     width: int
     height: int
@@ -83,7 +85,14 @@ def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:
         result = session.get(ResultRow, (image.id, visit.bundle_id))
         camera = result.assessment.camera if result and result.assessment else None
         details[image.id] = ImageDetails(
-            *(image.file, image.width, image.height, image.captured_at, image.station),
+            *(
+                image.number,
+                image.file,
+                image.width,
+                image.height,
+                image.captured_at,
+                image.station,
+            ),
             withdrawn=image.withdrawn_at is not None,
             maps={name: each.box for name, each in result.maps.items()} if result else {},
             rules=protocol.rules(visit.site, camera),
@@ -124,7 +133,7 @@ def _fellow_eyes(session: Session, visit: VisitRow) -> tuple[OtherVisit, ...]:
         return ()
     others = select(EyeRow).filter_by(site=eye.site, patient_id=eye.patient_id)
     for other in session.scalars(others.where(EyeRow.id != eye.id).order_by(EyeRow.id)).all():
-        if eye.may_share_a_patient_with(other):
+        if eye.identity.may_be_one_patient_with(other.identity):
             visits = [v for v in _visits(session, other) if v.state is not State.EMPTY]
             fellows += sorted(visits, key=lambda v: v.date != visit.date)[:1]
     return tuple(fellows)

@@ -5,7 +5,7 @@ import datetime as dt
 from sqlalchemy import ForeignKey, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.records.columns import Frozen, Serial, words
+from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial, words
 from app.records.tables import Base, now
 from app.screening.assessment import Camera, Side
 from app.screening.findings import Label
@@ -33,6 +33,7 @@ class ReviewRow(Base):
 
 class BlindGradeRow(Base):
     __tablename__ = "blind_grades"
+    __table_args__ = (NEVER_REUSING_IDS,)
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     site: Mapped[str] = mapped_column(index=True)
@@ -61,6 +62,7 @@ class CorrectionRow(Base):
     """Append-only: an image that was moved or withdrawn."""
 
     __tablename__ = "corrections"
+    __table_args__ = (NEVER_REUSING_IDS,)
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     image_id: Mapped[str] = mapped_column(ForeignKey("images.id", ondelete="CASCADE"), index=True)

@@ -1,11 +1,14 @@
 """Moving and withdrawing an image that was filed under the wrong eye."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import date
 
 from sqlalchemy.orm import Session
 
 from app.records.audit import note_changed
 from app.records.clinical_tables import CorrectionRow
+from app.records.eyes import identify
 from app.records.filing import add_results, claim_eye, lock_visit, open_visit, refresh_visit
 from app.records.grading import carry_openings, void_grades
 from app.records.reports import visit_report
@@ -15,18 +18,43 @@ from app.screening.identity import Identity
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
-from app.screening.review import REFERRAL_MOVED
+from app.screening.report import Report
+from app.screening.review import REFERRAL_WITHDRAWN, referral_moved
 
 
 def withdraw_image(session: Session, image: ImageRow, corrector: str, reason: str) -> None:
     """The image stops counting. Its file and results are kept."""
-    visit = _lock(session, image)
+    visit = _lock(session, image, image.visit_id)
     if image.withdrawn_at:
         return
+    before = visit_report(session, visit)
+    if len(before.images) == 1 and _concerns(visit, before) is not None:
+        visit.raise_doubt(REFERRAL_WITHDRAWN)
     image.withdrawn_at = now()
     _note(session, image, visit, corrector, reason)
     note_changed(session, corrector, visit, "an image withdrawn from", image.id)
     refresh_visit(session, visit)
+
+
+def require_filed_under(image: ImageRow, eye_id: str | None) -> None:
+    """`eye_id` is where the corrector saw the image, if they say."""
+    if eye_id is not None and image.visit.eye.eye_id != eye_id:
+        raise Refusal(
+            "visit_changed", "This image has since been moved to another eye. Load the page again."
+        )
+
+
+def destination_of(session: Session, site: str, target: Identity) -> Identity:
+    """A move may make a new eye, but says nothing new of one that is on record."""
+    eye, known = identify(session, site, target)
+    implied = known.patient_id and known.laterality and replace(known, eye_id=None).resolve()
+    if eye and eye.identity != known and eye.eye_id != implied:
+        raise Refusal(
+            "identity_conflict",
+            "That eye is on record without this patient or side, and a move does not change an "
+            "eye. Check its id, and give only that.",
+        )
+    return known
 
 
 def move_image(
@@ -37,17 +65,24 @@ def move_image(
     reason: str,
     protocol: Protocol,
     outcomes: Mapping[str, Assessment | Refusal],
+    day: date | None = None,
 ) -> None:
-    """The image keeps its date, and a withdrawn one counts again. May raise `Unscreened`."""
+    """It keeps its date unless given a `day`, and counts again if it was withdrawn.
+
+    May raise `Unscreened`.
+    """
+    seen_in = image.visit_id
     # Eyes are locked in the order of their ids, so that two opposite moves cannot deadlock.
     if target.resolve() < image.visit.eye.eye_id:
         claim_eye(session, image.site, target)
-    source = _lock(session, image)
+    source = _lock(session, image, seen_in)
     eye = claim_eye(session, image.site, target)
     if eye is source.eye and not image.withdrawn_at:
         raise Refusal("same_eye", "The image is already filed under that eye.")
-    concern = source.doubts or _was_referred(session, source)
-    destination = open_visit(session, eye, source.date, protocol)
+    concerns = _concerns(source, visit_report(session, source))
+    destination = open_visit(session, eye, day or source.date, protocol)
+    if destination is not source:
+        image.number = destination.next_image_number()
     image.visit, image.withdrawn_at = destination, None
     session.flush()
     add_results(session, destination, outcomes)
@@ -56,23 +91,28 @@ def move_image(
     if destination is not source:
         note_changed(session, corrector, source, "an image moved out of", image.id)
         carry_openings(session, source.eye, eye)
-        if concern:
-            destination.raise_doubt(REFERRAL_MOVED)
+        if concerns is not None:
+            destination.raise_doubt(referral_moved(concerns))
         refresh_visit(session, source)
     refresh_visit(session, destination)
 
 
-def _was_referred(session: Session, visit: VisitRow) -> bool:
-    """By a clinician, who may have seen in the image what the models do not look for."""
-    review = visit_report(session, visit).review
-    return review is not None and review.recommendation is Recommendation.REFER
+def _concerns(visit: VisitRow, report: Report) -> list[str] | None:
+    """What clinicians found, or None if they raised nothing. A referral need name no disease."""
+    review, doubts = report.review, visit.doubts or ()
+    found = [
+        f"{report.scope.titles.get(n, n)}: {label}, in a review."
+        for n, label in (review.positives if review else {}).items()
+    ]
+    if not (doubts or found or (review and review.recommendation is Recommendation.REFER)):
+        return None
+    return found + [d.message for d in doubts if d.code != REFERRAL_WITHDRAWN.code]
 
 
-def _lock(session: Session, image: ImageRow) -> VisitRow:
-    visit = image.visit
-    lock_visit(session, visit)
+def _lock(session: Session, image: ImageRow, seen_in: int) -> VisitRow:
+    lock_visit(session, visit := session.get_one(VisitRow, seen_in))
     session.refresh(image)
-    if image.visit_id != visit.id:
+    if image.visit_id != seen_in:
         raise Refusal("visit_changed", "Someone has just moved this image. Load it again.")
     return visit
 

@@ -1,18 +1,22 @@
 """Connections, transactions and migrations."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import URL, ColumnElement, Connection, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
+from app.records.columns import SchemaError
+from app.records.filing import refresh_stale_visits
+from app.records.locks import lock, lock_id
 from app.records.tables import KeyRow
 from app.settings import Settings
 
@@ -28,10 +32,7 @@ _SQLITE_PRAGMAS = (
     # Else an erased patient's rows would linger in free pages.
     "secure_delete=ON",
 )
-
-
-class SchemaError(Exception):
-    """The database cannot be used by this version. The message says why."""
+LOG_PATIENCE_SECONDS = 5.0
 
 
 class Database:
@@ -99,7 +100,7 @@ class Database:
             yield True
             return
         with self.engine.begin() as connection:
-            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(_lock_id(name)))))
+            yield bool(connection.scalar(select(func.pg_try_advisory_xact_lock(lock_id(name)))))
 
     def schema(self) -> str | None:
         """The revision, or None for an empty database. Refuses one that is newer than the code."""
@@ -111,6 +112,9 @@ class Database:
             config = _alembic()
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+            with Session(connection) as session:
+                refresh_stale_visits(session)
+                session.flush()
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
@@ -135,12 +139,29 @@ class Database:
         if self.schema() != newest_schema():
             raise SchemaError("The database is older than this version. Start the service first.")
 
-    def empty_the_log(self) -> None:
-        """SQLite's write-ahead log keeps old copies of pages until this is done."""
-        if self.is_sqlite:
-            # Writers wait while this waits for readers, and a backup reads for minutes.
-            with closing(sqlite3.connect(self.place, timeout=2)) as connection:
-                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    def wipe_old_copies(self) -> bool:
+        """Rewrite a SQLite file, and empty its log. False on a full disk, or during a long read.
+
+        `secure_delete` is not enough: a row that moves to another page is not wiped where it was.
+        """
+        if not self.is_sqlite:
+            return True
+        # The first try spares the rewrite while a backup runs.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self.place, timeout=30)) as own:
+            if self.empty_the_log():
+                own.execute("VACUUM")
+                return self.empty_the_log()
+        return False
+
+    def empty_the_log(self) -> bool:
+        deadline = time.monotonic() + LOG_PATIENCE_SECONDS
+        # Writers wait while this waits for readers, so it waits in short turns.
+        with closing(sqlite3.connect(self.place, timeout=1)) as own:
+            while own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.2)
+        return True
 
     def ping(self) -> None:
         with self.reading() as session:
@@ -150,18 +171,8 @@ class Database:
         self.engine.dispose()
 
 
-def lock(session: Session, name: str) -> None:
-    """Wait for the name, and hold it to the transaction's end. SQLite has one writer anyway."""
-    if session.connection().dialect.name == "postgresql":
-        session.execute(select(func.pg_advisory_xact_lock(_lock_id(name))))
-
-
 def newest_schema() -> str | None:
     return ScriptDirectory.from_config(_alembic()).get_current_head()
-
-
-def _lock_id(name: str) -> ColumnElement[int]:
-    return func.hashtextextended(name, 0)
 
 
 def _alembic() -> Config:

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, update
+from sqlalchemy import ColumnElement, delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.records.audit import Action, AuditRow
+from app.records.audit import ERASED, Action, AuditRow, forget
+from app.records.backup import discard_unfinished_restores
 from app.records.clinical_tables import CorrectionRow
-from app.records.database import Database, lock
+from app.records.database import Database
+from app.records.erased import Erased, instance_of
+from app.records.eyes import eyes_of, find_eye
 from app.records.keys import Caller
+from app.records.originals import discard_strays, discard_unused
 from app.records.outbox import SourceRow, same_patient
 from app.records.store import ImageStore, file_name
-from app.records.tables import EyeRow, ImageRow, VisitRow
-from app.screening.assessment import Side
-from app.screening.identity import Identity
+from app.records.tables import EyeRow, ImageRow, InstanceRow, VisitRow
+from app.screening.identity import Identity, implied_eyes
 from app.screening.refusal import Refusal
-
-_ERASED = "(erased)"
 
 
 @dataclass(frozen=True)
@@ -30,41 +32,70 @@ class ErasedEye:
     """Images that a clinician moved to another eye. They are kept, and their files unchanged."""
 
 
-def the_eye(eye_id: str) -> ColumnElement[bool]:
-    return EyeRow.eye_id == eye_id
-
-
-def the_patient(patient_id: str) -> ColumnElement[bool]:
-    """By rule 2, `P17-L` is P17's eye even if no one has named the patient."""
-    implied = [Identity(None, patient_id, side).resolve() for side in Side]
-    unnamed = EyeRow.patient_id.is_(None) & EyeRow.eye_id.in_(implied)
-    return (EyeRow.patient_id == patient_id) | unnamed
-
-
 def erase(
-    database: Database, store: ImageStore, admin: Caller, whom: ColumnElement[bool]
+    database: Database, store: ImageStore, data_dir: Path, admin: Caller, whom: Identity
 ) -> list[ErasedEye]:
-    """Files go before the rows are committed, so an erasure that fails can be asked for again."""
+    """Erase the eye that `whom` names, or else the patient. One that fails can be asked for again.
+
+    So files go before the rows are committed, and an id that is already erased is no error.
+    """
     with database.writing() as session:
-        matching = select(EyeRow).where(EyeRow.site == admin.site, whom).order_by(EyeRow.eye_id)
-        eyes = session.scalars(matching.with_for_update()).all()
+        memory = Erased.for_writing(session, admin.site)
+        eyes = _lock_eyes(session, admin.site, whom)
+        if not eyes and not memory.knows(_name(whom)):
+            raise Refusal("not_found", "This site has no such eye or patient.")
         _require_one_person(eyes)
         theirs = VisitRow.eye_pk.in_([eye.id for eye in eyes])
         originals = set(session.scalars(select(ImageRow.sha256).join(VisitRow).where(theirs)))
-        erased = [_erase_rows(session, eye, theirs, admin) for eye in eyes]
-        for sha256 in sorted(originals):
-            lock(session, sha256)
-            # Another site may hold the very same file.
-            if not session.scalar(select(exists().where(ImageRow.sha256 == sha256))):
-                store.delete(sha256)
-    database.empty_the_log()
+        names = {name for eye in eyes for name in _names(eye, whom)}
+        erased = [_erase_eye(session, memory, eye, theirs, whom) for eye in eyes]
+        if whom.patient_id:
+            names |= {whom.patient_id, *implied_eyes(whom.patient_id)}
+            memory.remember(names, ())
+        gone = list(filter(memory.is_gone, names))
+        forget(session, memory, [eye.eye_id for eye in erased], gone)
+        for eye in erased:
+            counts = f"visits: {eye.visits}, images: {eye.images}"
+            _audit(session, admin, Action.ERASED, memory.hash(eye.eye_id), counts)
+        discard_unused(session, store, originals)
+    discard_strays(database, store)
+    discard_unfinished_restores(data_dir)
+    if not database.wipe_old_copies():
+        raise Refusal(
+            "erasure_unfinished",
+            "The records are erased, but the database's files still hold copies: a long read, such "
+            "as a backup, is under way, or the disk is full. Ask again until the answer is 200.",
+        )
     return erased
 
 
+def lift(session: Session, admin: Caller, whom: Identity) -> None:
+    """Take an erased eye's or patient's pictures again."""
+    memory = Erased.at(session, admin.site)
+    if memory is None or not memory.knows(_name(whom)):
+        raise Refusal("not_found", "This site has erased no such eye or patient.")
+    memory.lift(_name(whom))
+    what = "the refusal of erased pictures lifted"
+    _audit(session, admin, Action.CHANGED, memory.hash(_name(whom)), what)
+
+
+def _name(whom: Identity) -> str:
+    return whom.eye_id or whom.patient_id or ""
+
+
+def _names(eye: EyeRow, whom: Identity) -> list[str]:
+    return [name for name in (eye.eye_id, eye.patient_id or whom.patient_id) if name]
+
+
+def _lock_eyes(session: Session, site: str, whom: Identity) -> Sequence[EyeRow]:
+    name = _name(whom)
+    eyes = [find_eye(session, site, name)] if whom.eye_id else eyes_of(session, site, name)
+    matching = select(EyeRow).where(EyeRow.id.in_([eye.id for eye in eyes if eye]))
+    return session.scalars(matching.order_by(EyeRow.eye_id).with_for_update()).all()
+
+
 def _require_one_person(eyes: Sequence[EyeRow]) -> None:
-    if not eyes:
-        raise Refusal("not_found", "This site has no such eye or patient.")
-    if not all(a.may_share_a_patient_with(b) for a, b in combinations(eyes, 2)):
+    if not all(a.identity.may_be_one_patient_with(b.identity) for a, b in combinations(eyes, 2)):
         raise Refusal(
             "identity_conflict",
             "Eyes with this patient_id differ in issuer or birth date, so they may be two "
@@ -72,21 +103,25 @@ def _require_one_person(eyes: Sequence[EyeRow]) -> None:
         )
 
 
-def _erase_rows(
-    session: Session, eye: EyeRow, theirs: ColumnElement[bool], admin: Caller
+def _erase_eye(
+    session: Session, memory: Erased, eye: EyeRow, theirs: ColumnElement[bool], whom: Identity
 ) -> ErasedEye:
     visits = session.scalars(select(VisitRow.id).filter_by(eye_pk=eye.id)).all()
-    images = session.scalar(select(func.count()).where(ImageRow.visit_id.in_(visits))) or 0
-    moved_away = _strip_moved_images(session, visits, theirs)
+    images = session.scalars(select(ImageRow.id).where(ImageRow.visit_id.in_(visits))).all()
+    digests = session.scalars(select(InstanceRow.digest).where(InstanceRow.image_id.in_(images)))
+    instances = [instance_of(digest, eye.patient_id) for digest in digests]
+    memory.remember(_names(eye, whom), [*images, *instances])
+    erased = ErasedEye(
+        eye.eye_id, len(visits), len(images), _strip_moved_images(session, visits, theirs)
+    )
     # The foreign keys take every row that hangs on the eye.
     session.execute(delete(EyeRow).filter_by(id=eye.id))
-    where = {"site": eye.site, "eye_id": eye.eye_id}
-    earlier = update(AuditRow).filter_by(**where).where(AuditRow.action != Action.ERASED)
-    session.execute(earlier.values(what=_ERASED, image_id=None))
-    entry = AuditRow(**where, who=admin.name, key_id=admin.key_id, action=Action.ERASED)
-    entry.what = f"visits: {len(visits)}, images: {images}"
-    session.add(entry)
-    return ErasedEye(eye.eye_id, len(visits), images, moved_away)
+    return erased
+
+
+def _audit(session: Session, admin: Caller, action: Action, hashed: str, what: str) -> None:
+    who = {"site": admin.site, "who": admin.name, "key_id": admin.key_id}
+    session.add(AuditRow(**who, action=action, eye_id=hashed, what=what))
 
 
 def _strip_moved_images(
@@ -94,7 +129,7 @@ def _strip_moved_images(
 ) -> tuple[str, ...]:
     """An image that passed through these visits is another's, but its rows may name this one."""
     passed = or_(CorrectionRow.from_visit_id.in_(visits), CorrectionRow.to_visit_id.in_(visits))
-    session.execute(update(CorrectionRow).where(passed).values(reason=_ERASED))
+    session.execute(update(CorrectionRow).where(passed).values(reason=ERASED))
     moved = ImageRow.id.in_(select(CorrectionRow.image_id).where(passed))
     images = session.scalars(select(ImageRow).join(VisitRow).where(moved, ~theirs)).all()
     for image in images:

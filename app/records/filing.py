@@ -1,4 +1,4 @@
-"""Putting an image on record, under rules 2, 4 and 6."""
+"""Putting an image on record, under rule 6."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,11 +8,23 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import FileFacts
+from app.records.eyes import lock_eye
 from app.records.outbox import add_source, note_change
 from app.records.reports import visit_report
-from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, RevisionRow, VisitRow, now
+from app.records.tables import (
+    STALE,
+    BundleRow,
+    EyeRow,
+    ImageRow,
+    InstanceRow,
+    ResultRow,
+    RevisionRow,
+    VisitRow,
+    now,
+)
 from app.screening.assessment import Assessment
 from app.screening.dates import Moment
+from app.screening.header import Header
 from app.screening.identity import Identity
 from app.screening.image import Reason, image_id_of
 from app.screening.protocol import Protocol
@@ -34,10 +46,15 @@ class Entry:
     received_at: datetime
     file: str
     facts: FileFacts
+    image_id: str
+    study: Header | None
+    """Of a DICOM file whose study is to get reports."""
 
     @property
-    def image_id(self) -> str:
-        return image_id_of(self.site, self.facts.fingerprint)
+    def instance(self) -> str | None:
+        """The digest of a DICOM file's SOP Instance UID."""
+        uid = self.facts.header["SOPInstanceUID"] if self.facts.header else None
+        return image_id_of(self.site, f"instance {uid}") if uid else None
 
 
 @dataclass(frozen=True)
@@ -58,68 +75,63 @@ class Unscreened(Exception):
         """Each image's address in the store, by its id."""
 
 
-def find_duplicate(session: Session, entry: Entry) -> ImageRow | None:
-    """The same picture, if the eye has it already. Refuses an entry that contradicts the record."""
-    eye_id = entry.identity.resolve()
-    if eye := session.scalar(select(EyeRow).filter_by(site=entry.site, eye_id=eye_id)):
-        eye.identity.merge(entry.identity)
-    image = session.get(ImageRow, entry.image_id)
-    if image and image.visit.eye.eye_id != eye_id:
-        raise Refusal(
-            "duplicate_conflict",
-            "The same picture is already filed under another eye. "
-            "Check the patient, the side and the file.",
-        )
-    if image and image.withdrawn_at:
-        raise Refusal("duplicate_conflict", "The same picture was withdrawn from this eye.")
-    return image
-
-
 def file_image(
     session: Session,
     entry: Entry,
+    eye: EyeRow,
     sha256: str,
     protocol: Protocol,
     outcomes: Mapping[str, Assessment | Refusal],
 ) -> Filing:
-    """Add the image to its visit, unless the picture is on record already.
+    """Add a new picture to its visit.
 
     `outcomes` is what the protocol's bundle made of this image, and of any others, by image id.
     """
-    eye = claim_eye(session, entry.site, entry.identity)
-    if duplicate := find_duplicate(session, entry):
-        if add_source(session, duplicate.id, entry.facts.header):
-            note_change(session, duplicate.visit)
-        report = visit_report(session, duplicate.visit)
-        return Filing(duplicate, True, report, report)
     visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
     before = visit_report(session, visit) if visit else None
+    visit = open_visit(session, eye, entry.date, protocol)
     image = ImageRow(
         id=entry.image_id,
         site=entry.site,
-        visit=open_visit(session, eye, entry.date, protocol),
+        number=visit.next_image_number(),
+        visit=visit,
         file=entry.file,
-        sha256=sha256,
-        media_type=entry.facts.media_type,
-        width=entry.facts.size[0],
-        height=entry.facts.size[1],
         captured_at=entry.captured_at.isoformat() if entry.captured_at else None,
         station=entry.station,
         received_at=entry.received_at,
     )
+    set_original(image, entry, sha256)
     session.add(image)
     session.flush()
-    add_source(session, image.id, entry.facts.header)
-    add_results(session, image.visit, outcomes)
-    return Filing(image, False, before, refresh_visit(session, image.visit))
+    _add_origin(session, entry)
+    add_results(session, visit, outcomes)
+    return Filing(image, False, before, refresh_visit(session, visit))
+
+
+def file_repeat(session: Session, entry: Entry, image: ImageRow) -> Filing:
+    if _add_origin(session, entry):
+        note_change(session, image.visit)
+    report = visit_report(session, image.visit)
+    return Filing(image, True, report, report)
+
+
+def set_original(image: ImageRow, entry: Entry, sha256: str) -> None:
+    image.sha256, image.media_type = sha256, entry.facts.media_type
+    image.width, image.height = entry.facts.size
+
+
+def _add_origin(session: Session, entry: Entry) -> bool:
+    """Whether a study is news."""
+    if entry.instance:
+        session.merge(InstanceRow(digest=entry.instance, image_id=entry.image_id))
+    return add_source(session, entry.image_id, entry.study)
 
 
 def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
     """Lock the eye, making it if it is new, and add what `identity` knows of it."""
-    where = {"site": site, "eye_id": identity.resolve()}
-    eye = session.scalar(select(EyeRow).filter_by(**where).with_for_update()) or EyeRow(**where)
-    known = eye.identity.merge(identity)
-    side_is_news = known.laterality != eye.laterality
+    eye, known = lock_eye(session, site, identity)
+    side_is_news = eye is not None and known.laterality != eye.laterality
+    eye = eye or EyeRow(site=site, eye_id=known.eye_id)
     eye.patient_id, eye.laterality = known.patient_id, known.laterality
     eye.issuer, eye.birth_date = known.issuer, known.birth_date
     session.add(eye)
@@ -146,6 +158,7 @@ def open_visit(session: Session, eye: EyeRow, day: date, protocol: Protocol) -> 
         eye=eye,
         date=day,
         revision=0,
+        last_image_number=0,
         recommendation=Recommendation.RETAKE,
         priority=priority(Recommendation.RETAKE, ()),
     )
@@ -189,6 +202,12 @@ def refresh_visit(session: Session, visit: VisitRow) -> Report:
     visit.changed_at = now()
     note_change(session, visit)
     return report
+
+
+def refresh_stale_visits(session: Session) -> None:
+    stale = select(VisitRow.id).filter_by(priority=STALE)
+    for visit_id in session.scalars(stale).all():
+        refresh_visit(session, session.get_one(VisitRow, visit_id))
 
 
 def _settle_recalls(session: Session, eye_pk: int) -> None:

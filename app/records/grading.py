@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import ColumnElement, exists, select
 from sqlalchemy.orm import Session, aliased
@@ -12,13 +12,12 @@ from app.records.clinical_tables import BlindGradeRow, OpeningRow
 from app.records.database import Database
 from app.records.filing import lock_visit, refresh_visit
 from app.records.keys import Caller
-from app.records.reports import image_ids, visit_report
+from app.records.reports import image_ids, site_visit, visit_report
 from app.records.tables import LOTS, BundleRow, EyeRow, ImageRow, VisitRow, draw_lot, now
 from app.screening.assessment import Side
 from app.screening.progress import GradedEye
-from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
-from app.screening.review import GRADED_POSITIVE, Grade, State
+from app.screening.review import Grade, graded_positive
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,25 @@ def note_opening(database: Database, caller: Caller, eye_pk: int) -> None:
             session.merge(OpeningRow(eye_pk=eye_pk, viewer=caller.name))
 
 
+def note_showing(database: Database, caller: Caller, visit_id: int) -> None:
+    """Call it before reading a visit's report for anyone: their review can then end its doubts."""
+    with database.reading() as session:
+        visit = site_visit(session, caller.site, visit_id)
+        news = any(caller.name not in doubt.shown_to for doubt in visit.doubts or ())
+    note_opening(database, caller, visit.eye_pk)
+    if not news:
+        return
+    with database.writing() as session:
+        lock_visit(session, visit := site_visit(session, caller.site, visit_id))
+        shown = visit_report(session, visit).reasons
+        visit.doubts = tuple(
+            replace(doubt, shown_to=(*doubt.shown_to, caller.name))
+            if doubt.reason in shown and caller.name not in doubt.shown_to
+            else doubt
+            for doubt in visit.doubts or ()
+        )
+
+
 def carry_openings(session: Session, source: EyeRow, destination: EyeRow) -> None:
     """Whoever saw the answer for an image is not blind to it under another eye."""
     for viewer in session.scalars(select(OpeningRow.viewer).filter_by(eye_pk=source.id)).all():
@@ -65,7 +83,7 @@ def next_case(session: Session, caller: Caller) -> Case | None:
     """The same until it is graded, so that no one can pass over the hard ones."""
     queue = (
         select(VisitRow)
-        .where(VisitRow.site == caller.site, VisitRow.state != State.EMPTY, _unseen_by(caller))
+        .where(VisitRow.site == caller.site, _has_images(), _unseen_by(caller))
         .order_by(VisitRow.lot)
         .limit(1)
     )
@@ -89,10 +107,7 @@ def next_case(session: Session, caller: Caller) -> Case | None:
 
 
 def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade) -> None:
-    visit = session.scalar(select(VisitRow).filter_by(id=case_id, site=caller.site))
-    if visit is None:
-        raise Refusal("not_found", "This site has no such case.")
-    lock_visit(session, visit)
+    lock_visit(session, visit := site_visit(session, caller.site, case_id))
     if visit.lot is None:
         raise Refusal("already_graded", "This visit has just been graded. Go on to the next.")
     if not session.scalar(select(VisitRow.id).filter_by(id=visit.id).where(_unseen_by(caller))):
@@ -101,6 +116,8 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
         )
     report = visit_report(session, visit)
     grade.check(report.scope.titles, image_ids(report))
+    if not report.images:
+        raise Refusal("visit_changed", "This visit has no image left. Go on to the next.")
     [(camera, _)] = Counter(image.camera for image in report.images).most_common(1)
     session.add(
         BlindGradeRow(
@@ -114,9 +131,9 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
     )
     note_changed(session, caller.name, visit, "a blind grade of")
     visit.lot = None
-    known = report.review is not None and report.review.positive
-    if grade.positive and not known and report.recommendation is not Recommendation.REFER:
-        visit.raise_doubt(GRADED_POSITIVE)
+    for doubt in graded_positive(grade, caller.name, report.scope.titles):
+        visit.raise_doubt(doubt)
+    if grade.positives:
         refresh_visit(session, visit)
 
 
@@ -140,6 +157,10 @@ def graded_eyes(session: Session, site: str) -> list[GradedEye]:
         GradedEye(eye_id, patient_id, row.camera, row.grade.findings, row.machine)
         for row, eye_id, patient_id in rows
     ]
+
+
+def _has_images() -> ColumnElement[bool]:
+    return exists().where(ImageRow.visit_id == VisitRow.id, ImageRow.withdrawn_at.is_(None))
 
 
 def _unseen_by(caller: Caller) -> ColumnElement[bool]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.records.database import Database, lock
+from app.records.database import Database
+from app.records.locks import lock
 from app.records.store import writing_durably
 from app.records.tables import KeyRow, now
-from app.screening.identity import parse_id
+from app.screening.identity import folded, id_as_typed, parse_id, plain
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
 from app.settings import DEFAULT_SITE
@@ -29,12 +30,25 @@ class Caller:
 
 
 def create_key(session: Session, name: str, role: Role, site: str = DEFAULT_SITE) -> str:
-    clean_name, clean_site = parse_id("The name", name), parse_id("The site", site)
-    if not clean_name or not clean_site:
+    if not (clean_name := parse_id("The name", name)) or not parse_id("The site", site):
         raise Refusal("invalid_id", "A key's name and site cannot be blank.")
+    clean_site = _sites_spelling(session, site)
     key = f"rs_{secrets.token_urlsafe(32)}"
     session.add(KeyRow(name=clean_name, role=role, site=clean_site, sha256=hash_secret(key)))
     return key
+
+
+def _sites_spelling(session: Session, name: str) -> str:
+    """Eyes that were filed under a second spelling would be on no clinician's worklist."""
+    alike = [site for site in sites(session) if folded(site) == folded(name)]
+    for spelling in (name.strip(), plain(name)):
+        if spelling in alike:
+            return spelling
+    if alike:
+        raise Refusal(
+            "unknown_site", f"There is no site {name!r}, but there is {alike[0]!r}. Use that name."
+        )
+    return plain(name)
 
 
 def create_first_admin_key(session: Session, path: Path) -> bool:
@@ -65,7 +79,7 @@ def known_site(database: Database, name: str) -> str:
     """Eyes that were filed under a mistyped site would be on no one's worklist."""
     with database.reading() as session:
         known = sites(session)
-    if (site := parse_id("The site", name)) is None or site not in known:
+    if (site := id_as_typed("The site", name)) is None or site not in known:
         raise Refusal(
             "unknown_site",
             f"The sites are {', '.join(known)}. To add {name!r}, first create a key for it.",

@@ -5,10 +5,10 @@ import datetime as dt
 from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.records.columns import Frozen, Serial
+from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial
 from app.records.tables import Base, EyeRow, ImageRow, VisitRow, now
 from app.screening.header import Header
-from app.screening.identity import parse_id
+from app.screening.identity import parse_id, plain
 
 MAX_UID_LENGTH = 64
 
@@ -29,7 +29,11 @@ class OutboxRow(Base):
     """The series of documents that one study gets about one visit."""
 
     __tablename__ = "outbox"
-    __table_args__ = (UniqueConstraint("visit_id", "study_uid"), Index(None, "site", "changed_at"))
+    __table_args__ = (
+        UniqueConstraint("visit_id", "study_uid"),
+        Index(None, "site", "changed_at"),
+        NEVER_REUSING_IDS,
+    )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     site: Mapped[str]
@@ -91,5 +95,5 @@ def sources_of(session: Session, visit: VisitRow) -> list[SourceRow]:
 
 def same_patient(header: Header, eye: EyeRow) -> bool:
     issuer = parse_id("issuer", header["IssuerOfPatientID"])
-    same_issuer = None in (issuer, eye.issuer) or issuer == eye.issuer
-    return same_issuer and parse_id("patient", header["PatientID"]) == eye.patient_id
+    same_issuer = None in (issuer, eye.issuer) or issuer == plain(eye.issuer or "")
+    return same_issuer and parse_id("patient", header["PatientID"]) == plain(eye.patient_id or "")

@@ -8,7 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.records.clinical_tables import ReviewRow
-from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, VisitRow
+from app.records.eyes import find_eye
+from app.records.tables import BundleRow, ImageRow, ResultRow, VisitRow
 from app.screening.image import ImageResult
 from app.screening.refusal import Refusal
 from app.screening.report import Report, Visit, report_visit, with_history
@@ -100,11 +101,20 @@ def report_with_history(session: Session, visit: VisitRow) -> Report:
 
 def find_visit(session: Session, site: str, eye_id: str, day: date | None) -> VisitRow | None:
     """The eye's visit on `day`, or else its latest. One with no images left comes last."""
-    visits = select(VisitRow).join(EyeRow).where(EyeRow.site == site, EyeRow.eye_id == eye_id)
+    if (eye := find_eye(session, site, eye_id)) is None:
+        return None
+    visits = select(VisitRow).filter_by(eye_pk=eye.id)
     if day:
         visits = visits.where(VisitRow.date == day)
     order = (VisitRow.state == State.EMPTY, VisitRow.date.desc())
     return session.scalar(visits.order_by(*order).limit(1))
+
+
+def site_visit(session: Session, site: str, visit_id: int) -> VisitRow:
+    """For an id from a request or an earlier transaction: its patient may be erased by now."""
+    if visit := session.scalar(select(VisitRow).filter_by(id=visit_id, site=site)):
+        return visit
+    raise Refusal("not_found", "This site has no such visit.")
 
 
 def eye_report(session: Session, site: str, eye_id: str, day: date | None = None) -> Report | None:
@@ -117,6 +127,12 @@ def find_image(session: Session, site: str, image_id: str) -> ImageRow | None:
     if not image_id.isalnum():
         return None
     return session.scalar(select(ImageRow).filter_by(id=image_id, site=site))
+
+
+def site_image(session: Session, site: str, image_id: str) -> ImageRow:
+    if image := find_image(session, site, image_id):
+        return image
+    raise Refusal("not_found", "This site has no such image.")
 
 
 def image_ids(report: Report) -> list[str]:

@@ -44,5 +44,5 @@ def add_review(
         )
     )
     note_changed(session, reviewer, visit, f"review {latest + 1} of")
-    visit.doubts = None
+    visit.doubts = tuple(d for d in visit.doubts or () if reviewer not in d.shown_to) or None
     refresh_visit(session, visit)

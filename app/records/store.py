@@ -1,10 +1,10 @@
 """Original files, each under its SHA-256."""
 
-import fcntl
 import hashlib
 import os
+import re
+import secrets
 import shutil
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +12,14 @@ from mimetypes import guess_extension
 from pathlib import Path
 from typing import IO
 
+from filelock import FileLock, Timeout
+
 from app.imaging.decode import DICOM
+from app.screening.refusal import Refusal
 from app.settings import Settings
 
 IMAGES = "images"
+_ADDRESS = re.compile("[0-9a-f]{64}")
 
 
 class ImageStore(ABC):
@@ -37,6 +41,20 @@ class ImageStore(ABC):
             if hashlib.sha256(content := file.read()).hexdigest() == sha256:
                 return content
         return None
+
+    def read(self, sha256: str) -> bytes:
+        """The file's content, or a refusal: no part of a damaged one is shown or graded."""
+        if (content := self.intact(sha256)) is None:
+            raise Refusal(
+                "original_lost",
+                "The stored original is missing or damaged. Send the picture again to mend it, "
+                "or have the operator take it from a backup.",
+            )
+        return content
+
+    def addresses(self, start: str) -> list[str]:
+        """Of the files in the data folder whose addresses start with these two digits."""
+        return []
 
     @abstractmethod
     def open(self, sha256: str) -> IO[bytes]: ...
@@ -85,12 +103,15 @@ class FolderStore(ImageStore):
             self._path(sha256).unlink()
             sync(self._path(sha256).parent)
 
+    def addresses(self, start: str) -> list[str]:
+        names = (path.name for path in (self.folder / start).glob("??/*"))
+        return list(filter(_ADDRESS.fullmatch, names))
+
     def sweep(self) -> None:
-        for partial in self._partials.glob("*.partial"):
+        for partial in {path.with_suffix(".partial") for path in self._partials.glob("*")}:
             # One that is locked is being written by another process, such as an import.
-            with suppress(BlockingIOError, FileNotFoundError), partial.open("rb+") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                partial.unlink()
+            with suppress(Timeout), _owning(partial, patience=0):
+                pass
 
     def _write(self, sha256: str, file: IO[bytes]) -> None:
         path = self._path(sha256)
@@ -115,21 +136,34 @@ def file_name(image_id: str, media_type: str) -> str:
 @contextmanager
 def writing_durably(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
     """Write a file that only its owner can read. It appears whole or not at all."""
-    descriptor, partial = tempfile.mkstemp(dir=scratch or path.parent, suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
+    partial = (scratch or path.parent) / f"{secrets.token_hex(16)}.partial"
+    with _owning(partial):
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-            Path(partial).replace(path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
+        partial.replace(path)
     sync(path.parent)
 
 
+@contextmanager
+def _owning(partial: Path, patience: float = -1) -> Iterator[None]:
+    """Deletes what is left of it. The lock is another file, as Windows renames no open one."""
+    lock = partial.with_suffix(".lock")
+    with FileLock(lock, timeout=patience):
+        try:
+            yield
+        finally:
+            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                lock.unlink()
+
+
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+    # Windows opens no folder, and syncs only what is open for writing.
+    if (folder := path.is_dir()) and os.name == "nt":
+        return
+    descriptor = os.open(path, os.O_RDONLY if folder else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:

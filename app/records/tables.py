@@ -3,19 +3,21 @@
 import datetime as dt
 import secrets
 
-from sqlalchemy import ForeignKey, Index, MetaData, String, UniqueConstraint
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy import ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
-from app.records.columns import Frozen, Searchable, Serial, UtcTime, words
+from app.records.columns import NEVER_REUSING_IDS, Frozen, Searchable, Serial, UtcTime, words
 from app.screening.assessment import Assessment, Heatmap, Side
-from app.screening.identity import Identity
+from app.screening.identity import Identity, folded
 from app.screening.image import Reason
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation
-from app.screening.review import State
+from app.screening.review import Doubt, State
 from app.screening.roles import Role
 
 LOTS = 2**31
+STALE = -1
+"""A migration gives a visit this priority to have its outcome worked out again."""
 
 
 def now() -> dt.datetime:
@@ -64,7 +66,13 @@ class EyeRow(Base):
     """Whoever changes an eye's visits or images locks this row first."""
 
     __tablename__ = "eyes"
-    __table_args__ = (UniqueConstraint("site", "eye_id"), Index(None, "site", "patient_id"))
+    __table_args__ = (
+        UniqueConstraint("site", "eye_id"),
+        Index(None, "site", "patient_id"),
+        Index(None, "site", "eye_key"),
+        Index(None, "site", "patient_key"),
+        NEVER_REUSING_IDS,
+    )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     site: Mapped[str]
@@ -73,15 +81,18 @@ class EyeRow(Base):
     laterality: Mapped[Side | None] = mapped_column(words(Side))
     issuer: Mapped[str | None]
     birth_date: Mapped[dt.date | None]
+    eye_key: Mapped[str] = mapped_column(Text)
+    patient_key: Mapped[str | None] = mapped_column(Text)
+    """The two ids, folded."""
+
+    @validates("eye_id", "patient_id")
+    def _keep_key(self, name: str, value: str | None) -> str | None:
+        setattr(self, name.replace("_id", "_key"), value and folded(value))
+        return value
 
     @property
     def identity(self) -> Identity:
         return Identity(self.eye_id, self.patient_id, self.laterality, self.issuer, self.birth_date)
-
-    def may_share_a_patient_with(self, other: "EyeRow") -> bool:
-        """Two people can share an id."""
-        pairs = ((self.issuer, other.issuer), (self.birth_date, other.birth_date))
-        return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 class VisitRow(Base):
@@ -93,6 +104,7 @@ class VisitRow(Base):
         # With an index on site and date alone, a planner prefers that one, and reads every visit.
         Index(None, "site", "state", "priority", "date", "id"),
         Index(None, "site", "lot"),
+        NEVER_REUSING_IDS,
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
@@ -104,16 +116,21 @@ class VisitRow(Base):
     recommendation: Mapped[Recommendation] = mapped_column(words(Recommendation))
     priority: Mapped[int]
     state: Mapped[State] = mapped_column(words(State), server_default=State.OPEN.value)
-    doubts: Mapped[tuple[Reason, ...] | None] = mapped_column(Frozen(tuple[Reason, ...]))
-    """Raised by clinicians elsewhere than in a review of this visit. Its next review ends them."""
+    doubts: Mapped[tuple[Doubt, ...] | None] = mapped_column(Frozen(tuple[Doubt, ...]))
+    last_image_number: Mapped[int] = mapped_column(server_default="0")
     lot: Mapped[int | None] = mapped_column(default=draw_lot)
     """The visit's place in the queue for blind grading. None once it is graded."""
     changed_at: Mapped[dt.datetime] = mapped_column(default=now)
 
     eye: Mapped[EyeRow] = relationship(lazy="joined", innerjoin=True)
 
-    def raise_doubt(self, doubt: Reason) -> None:
-        self.doubts = tuple(dict.fromkeys([*(self.doubts or ()), doubt]))
+    def raise_doubt(self, doubt: Doubt) -> None:
+        others = (each for each in self.doubts or () if each.reason != doubt.reason)
+        self.doubts = (*others, doubt)
+
+    def next_image_number(self) -> int:
+        self.last_image_number += 1
+        return self.last_image_number
 
 
 class RevisionRow(Base):
@@ -138,6 +155,8 @@ class ImageRow(Base):
     """Made from the site and the picture's fingerprint, so this key is what enforces rule 4."""
     site: Mapped[str]
     visit_id: Mapped[int] = mapped_column(ForeignKey("visits.id", ondelete="CASCADE"), index=True)
+    number: Mapped[int] = mapped_column(server_default="0")
+    """What people call it. No other image of the visit has had it, so a note stays true."""
     file: Mapped[str]
     sha256: Mapped[str] = mapped_column(index=True)
     """The original's address in the image store. Two sites can share one."""
@@ -151,6 +170,18 @@ class ImageRow(Base):
     withdrawn_at: Mapped[dt.datetime | None]
 
     visit: Mapped[VisitRow] = relationship()
+
+
+class InstanceRow(Base):
+    """A DICOM instance that is this picture."""
+
+    __tablename__ = "instances"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    """Of the site and the SOP Instance UID. A faulty device gives one UID to several pictures."""
+    image_id: Mapped[str] = mapped_column(
+        ForeignKey("images.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
 
 
 class ResultRow(Base):

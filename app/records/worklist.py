@@ -123,6 +123,8 @@ def _of_priority(
     order = [column if oldest_first else column.desc() for column in (VisitRow.date, VisitRow.id)]
     stretches = []
     for state in _STATES[selection.show]:
+        if selection.recommendation and state is State.EMPTY:
+            continue
         photographers_day = selection.show is Show.OPEN and state is State.RETAKE
         last = min(until, selection.today - dt.timedelta(1)) if photographers_day else until
         stretches.append((VisitRow.state == state) & VisitRow.date.between(since, last))

@@ -38,11 +38,9 @@ def parse_moment(name: str, text: str) -> Moment | None:
     )
 
 
-def visit_date(
-    stated: Moment | None, in_file: Moment | None, arrival: datetime, zone: tzinfo | None
-) -> date:
+def visit_date(taken: Moment | None, arrival: datetime, zone: tzinfo | None) -> date:
     """The day on the site's calendar. A `zone` of None is the machine's own."""
-    moment = stated or in_file or arrival
+    moment = taken or arrival
     latest = (arrival + CLOCK_TOLERANCE).astimezone(zone)
     if not isinstance(moment, datetime):
         future = moment > arrival.astimezone(zone).date()
@@ -51,8 +49,8 @@ def visit_date(
     if future:
         raise Refusal(
             "future_date",
-            f"{'captured_at' if stated else 'The time inside the file'} ({moment.isoformat()}) "
-            "is in the future. Check the camera's clock, and the site's time zone in the service.",
+            f"The image's time ({moment.isoformat()}) is in the future. "
+            "Check the date, the camera's clock, and the site's time zone in the service.",
         )
     if isinstance(moment, datetime) and moment.tzinfo:
         moment = moment.astimezone(zone)

@@ -1,5 +1,6 @@
 """Rule 2: which eye an image belongs to."""
 
+import re
 import unicodedata
 from dataclasses import dataclass, fields
 from datetime import date
@@ -12,6 +13,14 @@ MAX_ID_LENGTH = 200
 _SIDES = dict.fromkeys(("l", "left", "os"), Side.LEFT) | dict.fromkeys(
     ("r", "right", "od"), Side.RIGHT
 )
+_INVISIBLE = re.compile(
+    "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
+    "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3"
+    "\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
+)
+"""Unicode's default ignorable code points, and its annotation marks."""
+_OTHER_WIDTHS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000\uff01-\uffee]")
+"""Full-width and half-width forms, and spaces of every width."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +48,7 @@ class Identity:
         merged = {}
         for field in fields(self):
             ours, theirs = getattr(self, field.name), getattr(other, field.name)
-            if None not in (ours, theirs) and ours != theirs:
+            if not _agree(ours, theirs):
                 # The value on record is left out: the sender may not be allowed to read it.
                 raise Refusal(
                     "identity_conflict",
@@ -49,17 +58,55 @@ class Identity:
             merged[field.name] = theirs if ours is None else ours
         return Identity(**merged)
 
+    def may_be_one_patient_with(self, other: "Identity") -> bool:
+        """Two people can share an id."""
+        return _agree(self.issuer, other.issuer) and _agree(self.birth_date, other.birth_date)
+
+    @property
+    def misnamed(self) -> bool:
+        """Whether the eye's id ends as the other side's would."""
+        ending = folded(self.eye_id or "")[-2:]
+        return (ending, self.laterality) in (("-l", Side.RIGHT), ("-r", Side.LEFT))
+
+
+def _agree(ours: object, theirs: object) -> bool:
+    if isinstance(ours, str) and isinstance(theirs, str):
+        return plain(ours) == plain(theirs)
+    return None in (ours, theirs) or ours == theirs
+
+
+def plain(text: str) -> str:
+    """The one spelling of ids that read alike. Full NFKC would also make 1² into 12."""
+    text = _INVISIBLE.sub("", text)
+    text = _OTHER_WIDTHS.sub(lambda form: unicodedata.normalize("NFKC", form[0]), text)
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def folded(text: str) -> str:
+    """Equal for ids that collide. It is stored, so a change needs a migration."""
+    return plain(text).casefold()
+
+
+def implied_eyes(patient_id: str) -> list[str]:
+    """`P17-L` is P17's eye even if no one has named the patient."""
+    return [Identity(None, patient_id, side).resolve() for side in Side]
+
 
 def parse_id(name: str, text: str) -> str | None:
-    """An id as typed, less the blanks around it, with one spelling for each accent."""
+    """An id in its plain spelling."""
+    return plain(id_as_typed(name, text) or "") or None
+
+
+def id_as_typed(name: str, text: str) -> str | None:
+    """For finding a record, which may be stored under a spelling that is not the plain one."""
     value = unicodedata.normalize("NFC", text).strip()
     if len(value) > MAX_ID_LENGTH:
         raise Refusal("invalid_id", f"{name} is longer than {MAX_ID_LENGTH} characters.")
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in value):
         raise Refusal("invalid_id", f"{name} holds a control character, such as a line break.")
-    if value in (".", ".."):
+    if plain(value) in (".", ".."):
         raise Refusal("invalid_id", f"{name} cannot be only dots: no URL can address that.")
-    return value or None
+    return value if plain(value) else None
 
 
 def parse_side(text: str) -> Side | None:

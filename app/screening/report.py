@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 from app.screening.assessment import Assessment, Side
 from app.screening.consensus import visit_rules, voting
-from app.screening.findings import Finding
+from app.screening.findings import Finding, Label
 from app.screening.identity import Identity
 from app.screening.image import ImageReport, ImageResult, Reason, report_image
 from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, judge
-from app.screening.review import Review, State, conclude
+from app.screening.review import Doubt, Review, State, conclude
 from app.screening.scope import Scope, describe_scope
 
 
@@ -26,7 +26,7 @@ class Visit:
     protocol: Protocol
     results: Sequence[ImageResult]
     review: Review | None = None
-    doubts: tuple[Reason, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def report_visit(visit: Visit) -> Report:
     results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
     images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
     verdict = judge(images, side, protocol, site)
-    outcome = conclude(verdict, visit.review, visit.doubts)
+    outcome = conclude(verdict, visit.review, visit.doubts, emptied=not results)
     rules = visit_rules(voting(images, side), protocol, site)
     return Report(
         eye_id=visit.eye.resolve(),
@@ -88,10 +88,25 @@ def report_visit(visit: Visit) -> Report:
         reasons=outcome.reasons,
         machine_recommendation=verdict.recommendation,
         review=visit.review,
-        state=outcome.state if results else State.EMPTY,
+        state=outcome.state,
         scope=describe_scope(rules, images, protocol, site),
         images=tuple(report_image(result, protocol, site) for result in results),
     )
+
+
+def outdated_findings(report: Report) -> dict[str, Label]:
+    """What a review found that no longer stands as a whole. Only a clinician can take it back."""
+    return report.review.positives if report.review and not report.state.reviewed else {}
+
+
+def standing_labels(report: Report) -> dict[str, Label]:
+    """A standing review's, or else the more serious of the models' and an outdated review's."""
+    if report.review and report.state.reviewed:
+        return {name: label for name, label in report.review.findings.items() if label}
+    labels = {name: finding.label for name, finding in (report.consensus or {}).items()}
+    for name, label in outdated_findings(report).items():
+        labels[name] = max(label, labels.get(name, label), key=list(Label).index)
+    return labels
 
 
 def with_history(report: Report, earlier: Sequence[Report]) -> Report:

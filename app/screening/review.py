@@ -1,6 +1,6 @@
 """What a clinician made of a visit, and how it bears on the recommendation (rule 7)."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -21,8 +21,8 @@ class Grade:
     """By image id, for every image that the clinician saw."""
 
     @property
-    def positive(self) -> bool:
-        return any(label not in (None, Label.ABSENT) for label in self.findings.values())
+    def positives(self) -> dict[str, Label]:
+        return {n: label for n, label in self.findings.items() if label and label != Label.ABSENT}
 
     def check(self, diseases: Collection[str], images: Collection[str]) -> None:
         """Refuse a grade that does not speak of exactly this visit."""
@@ -78,12 +78,54 @@ class State(StrEnum):
 REVIEW_OUTDATED = Reason(
     "review_outdated", "The visit has changed since it was reviewed, so it needs another review."
 )
-REFERRAL_MOVED = Reason(
-    "referral_moved", "An image was moved here from a visit that a clinician had concerns about."
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """What a clinician raised elsewhere than in a review of this visit.
+
+    It ends only with a review by someone who has been shown it.
+    """
+
+    code: str
+    message: str
+    found: tuple[str, Label] | None = None
+    """The disease and its label, of a blind grade."""
+    shown_to: tuple[str, ...] = ()
+
+    @property
+    def reason(self) -> Reason:
+        return Reason(self.code, self.message)
+
+    def is_met_by(self, review: Review | None) -> bool:
+        """Whether a standing review finds as much. If a later one does not, the doubt is back."""
+        if self.found is None or review is None or not review.current:
+            return False
+        disease, label = self.found
+        return review.findings.get(disease) in (label, Label.PRESENT)
+
+
+def graded_positive(grade: Grade, grader: str, titles: Mapping[str, str]) -> list[Doubt]:
+    return [
+        Doubt(
+            "graded_positive", f"{titles[name]}: {label}, in {grader}'s blind grade.", (name, label)
+        )
+        for name, label in grade.positives.items()
+    ]
+
+
+def referral_moved(concerns: Sequence[str]) -> Doubt:
+    moved = "An image was moved here from a visit that a clinician had concerns about."
+    found = dict.fromkeys(filter(None, (text.removeprefix(moved).strip() for text in concerns)))
+    return Doubt("referral_moved", " ".join([moved, *found]))
+
+
+REFERRAL_WITHDRAWN = Doubt(
+    "referral_withdrawn",
+    "Every image was withdrawn from this visit, which a clinician had concerns about. "
+    "Decide what is to happen to the patient.",
 )
-GRADED_POSITIVE = Reason(
-    "graded_positive", "A clinician found signs of disease when grading these images blind."
-)
+CLINICIANS_REASONS = ("graded_positive", "referral_moved", REFERRAL_WITHDRAWN.code)
 
 _UNREVIEWED = {Recommendation.RETAKE: State.RETAKE, Recommendation.NO_REFERRAL: State.CLEARED}
 
@@ -95,8 +137,20 @@ class Outcome:
     state: State
 
 
-def conclude(machine: Verdict, review: Review | None, doubts: tuple[Reason, ...]) -> Outcome:
-    """The final recommendation. `doubts` are what clinicians raised and no review has answered."""
+def conclude(
+    machine: Verdict, review: Review | None, raised: Sequence[Doubt], *, emptied: bool = False
+) -> Outcome:
+    """The final recommendation. An `emptied` visit has none, unless a clinician's word stands."""
+    withdrawn = REFERRAL_WITHDRAWN.code
+    raised = [doubt for doubt in raised if emptied or doubt.code != withdrawn]
+    outcome = _conclude(machine, review, tuple(d.reason for d in raised if not d.is_met_by(review)))
+    asked_for = outcome.state.reviewed and outcome.recommendation != Recommendation.NO_REFERRAL
+    if emptied and not asked_for and not any(doubt.code == withdrawn for doubt in raised):
+        return Outcome(machine.recommendation, machine.reasons, State.EMPTY)
+    return outcome
+
+
+def _conclude(machine: Verdict, review: Review | None, doubts: tuple[Reason, ...]) -> Outcome:
     if review and review.current and not doubts:
         reviewed = Reason("reviewed", "A clinician set the recommendation.")
         state = State.RECALLED if review.recommendation is Recommendation.RETAKE else State.REVIEWED

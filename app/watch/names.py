@@ -1,6 +1,7 @@
 """Patient, side and time from a file's name."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -17,6 +18,13 @@ _FIELDS = {
     "time": r"\d\d(?:[-.:]?\d\d){{1,2}}",
 }
 _SUFFIX = re.compile(r"\.[a-z][a-z0-9]{2,4}$", re.IGNORECASE)
+_COPY = "copy|copie|copia|cópia|kopie|kopia|kopi|kopio|копия|副本|复件|複製|コピー|복사본"
+_COPIED = re.compile(
+    rf"^(?:{_COPY})(?: ?\(\d+\))? |(?: |[-_]|の)(?:{_COPY})(?: ?\(?\d+\)?)?$"
+    rf"|^(?:{_COPY})_(?:of|de|di|von|van)_| ?\((?:\d+|[^()]*(?:{_COPY})[^()]*)\)$",
+    re.IGNORECASE,
+)
+"""What file managers, browsers and sync tools put around a name."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,9 @@ class Named:
         if not day or not self.time:
             return day
         time = re.sub(r"\D", "", self.time)
-        return parse_moment("The time in the name", f"{day_of(day):%Y%m%d}{time}")
+        with suppress(Refusal):
+            return parse_moment("The time in the name", f"{day_of(day):%Y%m%d}{time}")
+        return day
 
 
 class NamePattern:
@@ -60,7 +70,15 @@ class NamePattern:
                 raise Refusal(
                     "ambiguous_name", f"The name fits the pattern {self.text} in more than one way."
                 )
-            return Named(*map(longest.groupdict().get, ("eye", "patient", "side", "date", "time")))
+            named = Named(*map(longest.groupdict().get, ("eye", "patient", "side", "date", "time")))
+            for found in filter(None, (named.eye_id, named.patient_id)):
+                if _COPIED.search(found):
+                    raise Refusal(
+                        "ambiguous_name",
+                        f"The name gives the id {found!r}, which looks like that of a copied file. "
+                        "Rename the file, or delete the copy.",
+                    )
+            return named
         raise Refusal(
             "missing_eye",
             f"The name does not fit the pattern {self.text}, so the patient and side are unknown. "

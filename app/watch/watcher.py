@@ -10,8 +10,9 @@ from pathlib import Path
 
 from app.client import Client, Receipt, Refused, Unavailable
 from app.imaging.colour import NOT_A_RETINA
-from app.imaging.decode import HEAD_BYTES, exif_time, is_dicom, is_image
+from app.imaging.decode import HEAD_BYTES, exif_times, is_dicom, is_image
 from app.pipeline.folders import list_files
+from app.screening.dating import clue, when_taken
 from app.screening.refusal import Refusal
 from app.watch.ledger import Ledger, Version
 from app.watch.names import NamePattern
@@ -134,15 +135,14 @@ class Watcher:
         image, bulk = (name.name, content), time.time() - written > _BACKLOG_SECONDS
         if is_dicom(content) or not is_image(content):
             return self.client.screen(image, bulk=bulk)
-        named, moment = self.pattern.read(name), None
-        if not exif_time(BytesIO(content)):
-            moment = named.moment() or self._when_written(written)
+        named = self.pattern.read(name)
+        moment = when_taken(None, exif_times(BytesIO(content)), name.name, clue(named.moment))
         return self.client.screen(
             image,
             eye_id=named.eye_id,
             patient_id=named.patient_id,
             laterality=named.laterality,
-            captured_at=moment,
+            captured_at=moment or self._when_written(written),
             bulk=bulk,
         )
 

@@ -1,5 +1,6 @@
 """Capture, worklist, eye and blind grading."""
 
+from dataclasses import replace
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -49,9 +50,13 @@ def visits(request: Request, selection: worklist.Selected, service: Serving) -> 
 
 
 @router.get("/eyes/{eye_id:path}")
-def eye(request: Request, visit_id: eyes.OpenedVisit, service: Serving) -> Response:
-    chart = eyes.chart(visit_id, service)
-    return render(request, "eye.html", chart=chart, report=chart.report)
+def eye(
+    request: Request, visit_id: eyes.OpenedVisit, caller: Clinician, service: Serving
+) -> Response:
+    chart = eyes.chart(visit_id, caller, service)
+    images = sorted(chart.report.images, key=lambda i: chart.images[i.image_id or ""].number)
+    report = replace(chart.report, images=tuple(images))
+    return render(request, "eye.html", chart=chart, report=report)
 
 
 @router.get("/grading")

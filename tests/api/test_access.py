@@ -14,6 +14,7 @@ ROLES = {
     ("post", "/dicom-web/studies/{study}"): "station",
     ("get", "/v1/audit"): "admin",
     ("post", "/v1/erasures"): "admin",
+    ("post", "/v1/erasures/lift"): "admin",
     ("get", "/v1/eyes/{eye_id}/report.pdf"): "clinician",
     ("get", "/v1/eyes/{eye_id}/report.fhir"): "clinician",
     ("get", "/v1/eyes/{eye_id}/chart"): "clinician",

@@ -59,9 +59,10 @@ def test_a_folder_is_filed_and_each_refused_file_is_listed(run, clinic, archive)
     (folder / "link").symlink_to(folder / "2024")
     (folder / "gone.jpg").symlink_to(folder / "nothing")
     result = run("import", "archive")
-    assert result.stderr == "4 screened, 1 ungradable, 1 repeated, 0 imported before, 6 refused.\n"
+    assert result.stderr == "3 screened, 1 ungradable, 1 repeated, 0 imported before, 7 refused.\n"
     assert result.exit_code == 1 and refusals(result) == {
         "P2-20240102@101500-L1.jpg": "duplicate_conflict",
+        "P1-20240102@101700-L3.jpg": "date_conflict",
         "holiday.jpg": "missing_eye",
         "notes\ufffd.txt": "not_an_image",
         "P3-20240102@101500-R1.jpg": "truncated_image",
@@ -70,7 +71,6 @@ def test_a_folder_is_filed_and_each_refused_file_is_listed(run, clinic, archive)
     }
     assert visits(clinic) == {
         ("P1-L", "2024-01-02"): 2,
-        ("P1-L", "2023-05-06"): 1,
         ("P17-L", "2026-03-25"): 2,
     }
     assert clinic.report("P1-L")["recommendation"] == "refer"
@@ -147,3 +147,30 @@ def test_a_site_must_have_a_key(run, clinic, archive):
     assert "The sites are default, north" in run("import", "archive", "--site", "nroth").stderr
     assert run("import", "archive", "--site", "north").exit_code == 0
     assert clinic.report("P17-L", "north")["visit"]["images"] == 1
+
+
+def test_a_name_comes_before_the_time_of_an_edit_through_every_door(run, clinic, archive):
+    exif = Image.Exif()
+    exif[0x0132] = "2026:12:01 10:00:00"
+    files = {
+        "{}-20220110@093012-L1.jpg": {"glaucoma": 0.9},
+        "{}-20260325@093012-L1.jpg": {},
+        "{}-00000000@000000-L1.jpg": {},
+    }
+    for seed, (name, traits) in enumerate(files.items()):
+        archive({name.format("P1"): encode(picture(seed, **traits), exif=exif)})
+        posted = name.format("P2"), encode(picture(10 + seed, **traits), exif=exif)
+        clinic.screen(posted, eye_id="P2-L")
+    assert run("import", "archive").exit_code == 0
+    days = ("2022-01-10", "2026-03-25", "2026-12-01")
+    assert visits(clinic) == {(eye, day): 1 for eye in ("P1-L", "P2-L") for day in days}
+    assert clinic.report("P1-L", date=days[0])["recommendation"] == "refer"
+
+
+def test_importing_again_mends_an_original(run, clinic, archive):
+    archive({"a.dcm": optos()})
+    run("import", "archive")
+    [original] = clinic.service.store.folder.glob("??/??/*")
+    original.unlink()
+    assert "1 repeated" in run("import", "archive", "--again").stderr
+    assert original.read_bytes() == (archive({}) / "a.dcm").read_bytes()

@@ -45,14 +45,17 @@ def test_no_one_else_is_let_in(listen):
     assert c_store(port, optos(), calling="REMOTE") is None
 
 
-def test_a_sender_with_a_choice_is_not_asked_for_lossy_pixels(listen):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_sender_with_a_choice_gets_its_first_that_can_be_read(listen, order):
     _, port = listen()
-    camera, offered = AE("OPTOS"), [uid.JPEGBaseline8Bit, uid.ImplicitVRLittleEndian]
-    camera.add_requested_context(uid.OphthalmicPhotography8BitImageStorage, offered)
+    camera, offered = AE("OPTOS"), [uid.JPEGBaseline8Bit, uid.ImplicitVRLittleEndian][::order]
+    camera.add_requested_context(
+        uid.OphthalmicPhotography8BitImageStorage, [uid.MPEG2MPML, *offered]
+    )
     association = camera.associate("127.0.0.1", port, ae_title="RETINA")
     accepted = association.accepted_contexts[0].transfer_syntax
     association.release()
-    assert accepted == [uid.ImplicitVRLittleEndian]
+    assert accepted == offered[:1]
 
 
 def test_a_failure_gives_its_reason_and_logs_no_patient(listen, caplog):

@@ -190,6 +190,7 @@ def test_the_same_upright_pixels_are_the_same_picture():
     ("tags", "expected"),
     [
         ({}, None),
+        ({"DateTime": "2026:04:01 12:00:00"}, None),
         ({"DateTimeOriginal": "0000:00:00 00:00:00"}, None),
         (
             {"DateTimeOriginal": "2026:03:25 09:30:00", "DateTime": "2026:04:01 12:00:00"},
@@ -202,7 +203,7 @@ def test_the_same_upright_pixels_are_the_same_picture():
     ],
 )
 def test_the_time_inside_the_file(tags, expected):
-    assert read(encode(PLAIN, exif=exif_of(**tags)))[1].taken_at == expected
+    assert read(encode(PLAIN, exif=exif_of(**tags)))[1].times.captured == expected
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -128,3 +128,13 @@ def test_a_backup_that_was_cut_short_is_refused(clinic, run, tmp_path, kept):
     run("backup", "backup")
     os.truncate(tmp_path / "backup/retina.db", kept)
     assert "is damaged" in run("restore", "backup", RETINA_DATA_DIR="new").stderr
+
+
+def test_an_erased_visits_id_stays_spent_after_a_restore(clinic, run, restore):
+    clinic.screen(photograph(), eye_id="e")
+    clinic.client.post("/v1/erasures", json={"eye_id": "e"}, headers=clinic.headers("admin"))
+    run("backup", "backup")
+    restored = restore()
+    assert restored.post(photograph(), eye_id="e").json()["code"] == "erased_picture"
+    restored.screen(photograph(1), eye_id="f")
+    assert [visit.id for visit in every_row(restored.database)["visits"]] == [2]

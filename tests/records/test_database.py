@@ -5,7 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy import inspect, text
 
-from app.records.database import Database, SchemaError
+from app.records.columns import SchemaError
+from app.records.database import Database
 from app.records.schema import TABLES
 
 

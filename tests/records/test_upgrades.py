@@ -8,9 +8,14 @@ import pytest
 
 from app.records import database as databases
 from app.records.backup import addresses
-from app.records.database import MIGRATIONS, Database, SchemaError, newest_schema
+from app.records.columns import Frozen, SchemaError
+from app.records.database import MIGRATIONS, Database, newest_schema
+from tests.clinician import Clinician
+from tests.dicoms import transcoded
 from tests.histories import every_row, make_history
+from tests.pictures import photograph
 from tests.releases.opening import RELEASES, as_far_as, load_dump, unpack
+from tests.releases.record import baseline_dicom
 
 pytestmark = pytest.mark.sqlite
 
@@ -42,9 +47,48 @@ def test_every_row_report_key_and_image_comes_through(
         assert table not in before or len(rows) == before[table] > 0, table
     for answer in answers:
         now = clinic.client.get(answer["url"], headers={"Authorization": f"Bearer {answer['key']}"})
-        assert as_far_as(answer["report"], now.json()) == answer["report"]
+        # The findings that schema 0004 lost are put right.
+        if answer["site"] != "findings":
+            assert as_far_as(answer["report"], now.json()) == answer["report"]
     assert all(map(clinic.service.store.intact, addresses(clinic.database)))
+    if release == "0004":
+        findings_are_open_again(clinic)
+        instances_are_known(clinic)
+        colliding_ids_stay_apart(clinic, run, settings)
+        the_erased_are_hashed(clinic)
+        images = clinic.get("/v1/eyes/e/chart").json()["images"].values()
+        assert {image["file"]: image["number"] for image in images} == {"a.jpg": 1, "c.jpg": 2}
     make_history(clinic, "new", seed=100, site="new")
+
+
+def findings_are_open_again(clinic):
+    assert Clinician(clinic, "findings").worklist() == ["withdrawn", "graded"]
+    [reason] = clinic.report("graded", "findings")["reasons"]
+    assert reason["message"].startswith("Diabetic retinopathy: present")
+
+
+def instances_are_known(clinic):
+    for stored in (baseline_dicom(30, "sent"), baseline_dicom(31, "imported")):
+        assert clinic.screen(transcoded(stored))["images"][0]["duplicate"]
+
+
+def colliding_ids_stay_apart(clinic, run, settings):
+    at = {"laterality": "L", "captured_at": "2026-03-25"}
+    for seed, patient in enumerate(("P17", "p17", "P17\u200b", "Ｑ５"), 200):
+        [report] = clinic.screen(photograph(seed), patient_id=patient, **at)["eyes"]
+        assert (report["patient_id"], report["visit"]["images"]) == (patient, 2)
+    assert clinic.screen(photograph(210), patient_id="Q5", **at)["eyes"][0]["eye_id"] == "Ｑ５-L"
+    clinic.screen(photograph(211), eye_id="B-L", laterality="R")
+    clinic.screen(photograph(212), eye_id="second", patient_id="twice", laterality="R")
+    said = run("doctor", RETINA_DATABASE_URL=settings.get("database_url", ""), COLUMNS="300").stdout
+    for listed in (r"'P17-L', 'p17-L', 'P17\u200b-L'", "'first', 'second'", "right: 'B-L'"):
+        assert listed in said
+
+
+def the_erased_are_hashed(clinic):
+    found = clinic.get("/v1/audit", role="admin", eye_id="Gone4711-L").json()
+    assert [entry["action"] for entry in found] == ["erased", "sent"]
+    assert "Gone4711" not in str([tuple(row) for row in every_row(clinic.database)["audit"]])
 
 
 @pytest.fixture
@@ -79,3 +123,18 @@ def test_rebuilding_a_table_deletes_nothing(migrate_with):
 def test_a_migration_that_orphans_rows_is_undone(migrate_with):
     with pytest.raises(SchemaError, match="without their eyes"):
         migrate_with("op.execute('DELETE FROM eyes')")
+
+
+def test_stored_json_is_upgraded_from_its_version_and_never_misread():
+    old, new = (
+        Frozen(tuple[int, ...]),
+        Frozen(dict[str, int], (lambda values: {"sum": sum(values)},)),
+    )
+    for stored in (
+        "[1,2]",
+        old.process_bind_param((1, 2), None),
+        new.process_bind_param({"sum": 3}, None),
+    ):
+        assert new.process_result_value(stored, None) == {"sum": 3}
+    with pytest.raises(SchemaError, match="newer"):
+        old.process_result_value(stored, None)

@@ -53,25 +53,23 @@ def test_a_date_is_never_read_as_another(day, spelling):
 
 
 @pytest.mark.parametrize(
-    ("stated", "in_file", "expected"),
+    ("taken", "expected"),
     [
-        (date(2026, 1, 2), TIME, date(2026, 1, 2)),
-        (None, TIME, DAY),
-        (None, None, date(2026, 6, 2)),
-        (datetime(2026, 3, 25, 23, 0), None, DAY),
-        (datetime(2026, 3, 25, 23, 0, tzinfo=UTC), None, date(2026, 3, 26)),
-        (ARRIVAL + timedelta(minutes=30), None, date(2026, 6, 2)),
+        (date(2026, 1, 2), date(2026, 1, 2)),
+        (TIME, DAY),
+        (None, date(2026, 6, 2)),
+        (datetime(2026, 3, 25, 23, 0), DAY),
+        (datetime(2026, 3, 25, 23, 0, tzinfo=UTC), date(2026, 3, 26)),
+        (ARRIVAL + timedelta(minutes=30), date(2026, 6, 2)),
     ],
 )
-def test_a_visit_is_a_day_on_the_sites_calendar(stated, in_file, expected):
-    assert visit_date(stated, in_file, ARRIVAL, SYDNEY) == expected
+def test_a_visit_is_a_day_on_the_sites_calendar(taken, expected):
+    assert visit_date(taken, ARRIVAL, SYDNEY) == expected
 
 
 @pytest.mark.parametrize(
     "moment", [date(2026, 6, 3), ARRIVAL + timedelta(hours=2), datetime.max.replace(tzinfo=UTC)]
 )
 def test_the_future_is_refused(moment):
-    with pytest.raises(Refusal, match=r"captured_at .* future"):
-        visit_date(moment, None, ARRIVAL, SYDNEY)
-    with pytest.raises(Refusal, match=r"inside the file .* future"):
-        visit_date(None, moment, ARRIVAL, SYDNEY)
+    with pytest.raises(Refusal, match="future"):
+        visit_date(moment, ARRIVAL, SYDNEY)

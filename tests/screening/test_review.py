@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.screening.recommendation import PRIORITIES, Recommendation, Verdict, priority
-from app.screening.review import GRADED_POSITIVE, Review, State, conclude
+from app.screening.review import Doubt, Review, State, conclude
 
 FINAL = st.sampled_from([Recommendation.REFER, Recommendation.RETAKE, Recommendation.NO_REFERRAL])
 REVIEWS = st.builds(
@@ -16,7 +16,7 @@ REVIEWS = st.builds(
 
 @given(st.sampled_from(Recommendation), st.none() | REVIEWS, st.booleans())
 def test_only_a_standing_review_ends_a_referral_or_a_doubt(machine, review, doubted):
-    doubts = (GRADED_POSITIVE,) if doubted else ()
+    doubts = (Doubt("graded_positive", ""),) if doubted else ()
     outcome = conclude(Verdict(None, None, machine, ()), review, doubts)
     assert PRIORITIES[priority(outcome.recommendation, outcome.reasons)] is outcome.recommendation
     if review and review.current and not doubted:

@@ -1,13 +1,20 @@
+import shutil
 import subprocess
 import sys
+from io import BytesIO
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
+from app.exchange.labels import read_labels
 from app.inference.bundle import Bundle
 from app.screening.findings import DecisionRule
 from app.screening.validation import Tally
 from tests.bundles import tiny_bundle
+from tests.clinician import Clinician
 from tests.pictures import DISEASES, photograph
+from tests.programs import program
 from tests.tables import Table, lab
 from training.validation.thresholds import Probabilities, choose_rules
 
@@ -120,6 +127,44 @@ def test_a_second_site_adds_to_the_folder_and_other_weights_never_replace_it(
     sites = [validation.site for validation in Bundle.open(out).manifest.validations]
     assert sorted(sites) == ["north", "south", "validated"]
     assert "other weights" in validate(models=tiny_bundle(tmp_path / "new", bias=0.1), status=1)
+
+
+def test_grades_are_evidence_only_at_their_own_site(table, validate, out):
+    table.eyes(30, "glaucoma", split="test", site="south").eyes(30, split="test", site="south")
+    assert "grades from south" in validate(*ONLY_GLAUCOMA, "--site", "default", status=1)
+    validate(*ONLY_GLAUCOMA)
+    assert {v.site for v in Bundle.open(out).manifest.validations} == {"south", "validated"}
+    table.rows[0]["site"] = "north"
+    assert "north and south" in validate(*ONLY_GLAUCOMA, status=1)
+    assert "29 positive eyes" in validate(*ONLY_GLAUCOMA, "--site", "south", status=1)
+
+
+def test_an_export_gives_its_site_and_sides_to_validation(clinic, tmp_path):
+    clinic.screen(photograph(), site="south", eye_id="0042", patient_id="P1", laterality="R")
+    doctor = Clinician(clinic, "south")
+    doctor.grade(doctor.next_case())
+    ZipFile(BytesIO(doctor.get("/v1/labels.zip").content)).extractall(tmp_path)
+    [image] = read_labels(tmp_path / "labels.csv", DISEASES).images
+    assert (image.site, image.identity.laterality) == ("south", "right")
+
+
+def test_a_failure_leaves_no_bundle_that_contradicts_its_report(table, validate, out):
+    table.eyes(30, "glaucoma", split="test").eyes(30, split="test")
+    validate(*ONLY_GLAUCOMA)
+    table.eyes(9, "glaucoma", shows=0.1, split="test")
+    assert "lost its earlier evidence" in validate(*ONLY_GLAUCOMA, status=1)
+    assert [v.site for v in Bundle.open(out).manifest.validations] == ["validated"]
+
+
+def test_git_ignores_patients_files_in_the_checkout(tmp_path):
+    git = program("git", "git")
+    subprocess.run([git, "init", "-q", tmp_path], check=True)
+    shutil.copy(Path(__file__).parents[2] / ".gitignore", tmp_path)
+    private = ["labels.zip", "labels.csv", "labels/images/a.dcm", "validated/report.html"]
+    private += ["refused.csv", "elsewhere/P1.JPG", "copy/images/ab/cd/abcd", "copy/retina.db"]
+    ours = ["app/sample/retina.jpg", "training/validation/report.html", "docs/eye.webp"]
+    command = [git, "check-ignore", *private, *ours]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == private
 
 
 def test_one_outlier_does_not_drag_a_threshold_under_the_healthy_eyes():

@@ -36,3 +36,25 @@ def test_nothing_is_guessed(pattern, name, code):
     with pytest.raises(Refusal) as refused:
         NamePattern(pattern).read(PurePath(name)).moment()
     assert refused.value.code == code
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name"),
+    [
+        (OPTOS, "Copy of P17-20260325@093012-L1.jpg"),
+        (OPTOS, "Copy (2) of P17-20260325@093012-L1.jpg"),
+        (OPTOS, "Kopie von P17-20260325@093012-L1.jpg"),
+        ("{eye}", "P17-L - Copy.jpg"),
+        ("{eye}", "P17-L copy 2.jpg"),
+        ("{side}_{patient}", "L_P17 (1).jpg"),
+        ("{patient}/{side}*", "P17 - Copy (2)/L.jpg"),
+    ],
+)
+def test_the_name_of_a_copy_makes_no_new_patient(pattern, name):
+    with pytest.raises(Refusal, match="copied file"):
+        NamePattern(pattern).read(PurePath(name))
+
+
+def test_a_name_that_only_resembles_a_copys_is_read():
+    named = NamePattern(OPTOS).read(PurePath("Copyn-20260325@093012-L1 - Copy.jpg"))
+    assert named.patient_id == "Copyn"

@@ -57,7 +57,7 @@ def test_the_photographer_sees_each_verdict_once(make_settings, folder, tmp_path
 
         wrong, first, second = watch("rs_wrong"), watch(), watch()
         [poor] = [i for i in clinic.report("P1-L")["images"] if i["status"] == "ungradable"]
-        assert clinic.report("P2-R")["visit"]["date"] == "2026-02-03"
+        assert clinic.report("P2-R")["visit"]["date"] == "2026-03-25"
         assert clinic.report("P17-L")["visit"]["date"] == "2026-03-25"
     assert wrong.exit_code == 1 and "unknown or revoked" in wrong.output
     said = " ".join(first.output.split())

@@ -9,7 +9,6 @@ from app.exchange.coding import Coding
 from app.exchange.labels import read_labels
 from app.exchange.sheets import column_name
 from app.screening.refusal import Refusal
-from app.settings import DEFAULT_SITE
 from training.cli import options
 
 if TYPE_CHECKING:
@@ -19,7 +18,10 @@ if TYPE_CHECKING:
 def validate(
     labels: options.Labels,
     out: Annotated[Path, typer.Option(help="Where to write the report and the new bundle.")],
-    site: Annotated[str, typer.Option(help="The site, as its keys name it.")] = DEFAULT_SITE,
+    site: Annotated[
+        str | None,
+        typer.Option(help="The site, as its keys name it.", show_default="the table's, or default"),
+    ] = None,
     without: Annotated[
         list[str] | None, typer.Option(help="Switch a disease off at this site.")
     ] = None,
@@ -31,18 +33,28 @@ def validate(
     """Calibrate a bundle on some of a site's patients, and test it on the others.
 
     The grades must have been made without seeing the machine's answer.
-    Exits with 1, and writes only the report, unless the evidence is enough.
+    Exits with 1, and writes no new evidence, unless the evidence is enough.
     """
     with options.needing("lab"), options.open_examiner(models) as examiner:
         from training.validation.report import write_report
-        from training.validation.site import check_destination, study_site, write_validated
+        from training.validation.site import (
+            check_destination,
+            study_site,
+            withdraw_evidence,
+            write_validated,
+        )
 
         bundle, known = examiner.networks.bundle, list(examiner.protocol.diseases)
         diseases = _assessed(known, [column_name(name) for name in without or ()])
         check_destination(bundle, out)
         table = read_labels(labels, known, Coding.parse(columns or (), values or ()), images)
         study = study_site(examiner, table, site, diseases)
-        _show(study)
+        _show(study, same_folder=bundle.folder.resolve() == out.resolve())
+        if withdraw_evidence(study, out):
+            print(
+                f"The bundle in {out} has lost its earlier evidence for what failed. "
+                "Restart any service that uses it."
+            )
         for name in (name for name in diseases if name not in table.diseases):
             print(f"{labels.name} has no column {name}. Add it, or pass --without {name}.")
         print(f"Report: {write_report(study, out)}")
@@ -59,7 +71,7 @@ def _assessed(known: list[str], off: list[str]) -> list[str]:
     return diseases
 
 
-def _show(study: "SiteStudy") -> None:
+def _show(study: "SiteStudy", same_folder: bool) -> None:
     from app.exchange.wording import CAMERAS
     from training.cli.output import figure, markdown
     from training.validation.report import evidence
@@ -69,8 +81,8 @@ def _show(study: "SiteStudy") -> None:
         print(f"{verdict} at site {study.site} for {CAMERAS[camera]}.")
         for line in trial.missing:
             print(f"  - {line}")
-        if trial.missing and study.protocol.is_validated(study.site, camera):
-            print("The bundle's earlier evidence for these still stands, and still clears eyes.")
+        if trial.missing and not same_folder and study.protocol.is_validated(study.site, camera):
+            print("The bundle that was tested has earlier evidence for these, and clears eyes.")
         print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
         header = ["", "eyes", "share (95% interval)", "turned back by the gate"]
         rows = [

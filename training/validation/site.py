@@ -1,7 +1,7 @@
 """Validating a bundle at a site, from a label table to a report and perhaps a new bundle."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from app.exchange.labels import LabelTable
@@ -10,6 +10,8 @@ from app.inference.manifest import MANIFEST
 from app.pipeline.examiner import Examiner
 from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
+from app.screening.validation import Validation
+from app.settings import DEFAULT_SITE
 from training.data.seen import Seen
 from training.data.splits import grouped
 from training.evaluation.examination import examine_table
@@ -32,15 +34,27 @@ class SiteStudy:
     def passed(self) -> list[Trial]:
         return [trial for trial in self.trials if not trial.missing]
 
+    def overturns(self, evidence: Validation) -> bool:
+        """Whether the report says "Not validated" of this evidence's site and camera."""
+        failed = [trial.validation.camera for trial in self.trials if trial.missing]
+        return evidence.site == self.site and (evidence.camera in failed or not self.passed)
+
 
 def study_site(
-    examiner: Examiner, table: LabelTable, site: str, diseases: Sequence[str]
+    examiner: Examiner, table: LabelTable, site: str | None, diseases: Sequence[str]
 ) -> SiteStudy:
+    """With no `site` given, it is the one that the table names."""
+    site = _choose_site(table, site)
+    named = any(image.site for image in table.images)
+    elsewhere = {image.row for image in table.images if named and image.site != site}
+    table = replace(table, images=tuple(i for i in table.images if i.row not in elsewhere))
     examined = examine_table(examiner, table)
     cases = [each.case for each in examined]
     eyes, left_out = eligible_eyes(examined, Seen.of(examiner.networks.bundle).people(cases))
     if copies := {image.row for image in table.images} - {case.image.row for case in cases}:
         left_out["The picture is identical to an earlier one, and counts once."] = sorted(copies)
+    if elsewhere:
+        left_out[f"The column `site` does not say {site}."] = sorted(elsewhere)
     cameras = sorted(grouped(eyes, lambda eye: eye.camera).items(), key=lambda c: -len(c[1]))
     protocol = examiner.protocol
     trials = [run_trial(its, camera, protocol, site, list(diseases)) for camera, its in cameras]
@@ -63,9 +77,31 @@ def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:
             *sorted(earlier, key=lambda validation: validation.tested_on),
             *(trial.validation for trial in study.passed),
         ]
-        if each.weights == manifest.weights_id
+        if each.weights == manifest.weights_id and not study.overturns(each)
     }
     return copy_bundle(bundle, out, list(newest.values()))
+
+
+def withdraw_evidence(study: SiteStudy, out: Path) -> bool:
+    """Whether a bundle in `out` had evidence that this study's report would contradict."""
+    if not _holds(out):
+        return False
+    earlier = Bundle.open(out)
+    kept = [each for each in earlier.manifest.validations if not study.overturns(each)]
+    if withdrawn := len(kept) < len(earlier.manifest.validations):
+        copy_bundle(earlier, out, kept)
+    return withdrawn
+
+
+def _choose_site(table: LabelTable, asked: str | None) -> str:
+    named = sorted({image.site for image in table.images if image.site})
+    if (asked in named or not named) if asked else len(named) < 2:
+        return asked or next(iter(named), DEFAULT_SITE)
+    raise Refusal(
+        "other_site",
+        f"{table.path.name} holds grades from {' and '.join(named)}, and they are evidence "
+        "only there. Name such a site with --site.",
+    )
 
 
 def check_destination(bundle: Bundle, out: Path) -> None:

@@ -43,6 +43,9 @@ document.querySelector("#cancel").addEventListener("click", () => dialog.close()
 
 onSubmit(correction, async (fields, { value: action }) => {
   const body = action === "move" ? Object.fromEntries(fields) : { reason: fields.get("reason") };
-  await post(`/v1/images/${correction.dataset.image}/${action}`, body);
+  await post(`/v1/images/${correction.dataset.image}/${action}`, {
+    ...body,
+    from_eye_id: correction.dataset.eye,
+  });
   reload();
 });

@@ -1,0 +1,163 @@
+"""Rule 2 against the record: which stored eye an id means."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from sqlalchemy import ColumnElement, func, select, tuple_
+from sqlalchemy.orm import Session
+
+from app.records.locks import lock
+from app.records.tables import EyeRow
+from app.screening.identity import Identity, folded, implied_eyes, plain
+from app.screening.refusal import Refusal
+
+
+def find_eye(session: Session, site: str, eye_id: str) -> EyeRow | None:
+    alike = _eyes(session, site, EyeRow.eye_key == folded(eye_id))
+    return next(iter(_spelt(eye_id, alike, lambda eye: eye.eye_id)), None)
+
+
+def eyes_of(session: Session, site: str, patient_id: str) -> list[EyeRow]:
+    return _spelt(patient_id, _of_patients_like(session, site, patient_id), _patient_of)
+
+
+def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
+    """The eye that is meant, if it is on record, and all that is then known of it.
+
+    Refuses what contradicts the record. What is stored is never held against itself.
+    """
+    eye = find_eye(session, site, stated.resolve())
+    if eye and _says_nothing_new(stated, eye):
+        return eye, eye.identity.merge(stated)
+    stated = replace(stated, patient_id=_patients_spelling(session, site, stated.patient_id))
+    if not stated.eye_id and (rivals := _same_patient_and_side(session, site, stated)):
+        if eye not in rivals and len(rivals) > 1:
+            raise Refusal(
+                "identity_conflict",
+                "Several eyes on record have this patient and side. Give the eye_id.",
+            )
+        eye = eye if eye in rivals else rivals[0]
+    before = eye.identity if eye else Identity(_new_eye_id(session, site, stated.resolve()))
+    known = before.merge(stated)
+    if known.misnamed and not before.misnamed:
+        raise Refusal(
+            "identity_conflict",
+            f"The eye_id ends in {known.resolve()[-2:]}, but the side is {known.laterality}. "
+            "Check which eye this is, then send the image again.",
+        )
+    placed = before.patient_id and before.laterality
+    if not placed and set(_same_patient_and_side(session, site, known)) - {eye}:
+        raise Refusal(
+            "identity_conflict",
+            f"This patient already has a {known.laterality} eye, under another eye_id. "
+            "Give that one, or only the patient and the side.",
+        )
+    return eye, known
+
+
+def lock_eye(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
+    """As `identify`, and the answer holds to the transaction's end."""
+    eye, known = identify(session, site, stated)
+    if eye is None or eye.identity != known:
+        # No row can be locked for an id that is not yet taken.
+        for name in sorted({folded(known.resolve()), folded(known.patient_id or known.resolve())}):
+            lock(session, f"id {site} {name}")
+        session.expire_all()
+        eye, known = identify(session, site, stated)
+    if eye is None:
+        return None, known
+    locking = select(EyeRow).filter_by(id=eye.id).with_for_update()
+    if session.scalar(locking, execution_options={"populate_existing": True}) is None:
+        return lock_eye(session, site, stated)
+    return eye, eye.identity.merge(known)
+
+
+def collisions(session: Session) -> Iterator[tuple[str, str, list[str]]]:
+    """Stored eyes that rule 2 would refuse: the site, what is wrong, and their ids."""
+    patients = func.count(EyeRow.patient_id.distinct())
+    for fault, shared, count in (
+        ("eye ids that read alike", (EyeRow.eye_key,), func.count()),
+        ("patient ids that read alike", (EyeRow.patient_key,), patients),
+        ("one patient and side", (EyeRow.patient_id, EyeRow.laterality), func.count()),
+    ):
+        groups = select(EyeRow.site, *shared).group_by(EyeRow.site, *shared).having(count > 1)
+        for site, *values in session.execute(groups.order_by(EyeRow.site, *shared)).all():
+            eyes = [] if None in values else _eyes(session, site, tuple_(*shared) == tuple(values))
+            issuers = [eye.issuer for eye in eyes]
+            two_registers = None not in issuers and len(set(issuers)) == len(issuers)
+            if eyes and not (len(shared) > 1 and two_registers):
+                yield site, fault, [eye.eye_id for eye in eyes]
+    ending = tuple_(func.substr(EyeRow.eye_key, func.length(EyeRow.eye_key) - 1), EyeRow.laterality)
+    misnamed = select(EyeRow).where(ending.in_([("-l", "right"), ("-r", "left")]))
+    for eye in session.scalars(misnamed):
+        yield eye.site, f"named for the other side, and declared {eye.laterality}", [eye.eye_id]
+
+
+def _says_nothing_new(stated: Identity, eye: EyeRow) -> bool:
+    return all(value in (None, getattr(eye, name)) for name, value in vars(stated).items())
+
+
+def _eyes(session: Session, site: str, which: ColumnElement[bool]) -> list[EyeRow]:
+    # Sorted here: asked to, a planner may walk the whole site in order.
+    eyes = session.scalars(select(EyeRow).where(EyeRow.site == site, which))
+    return sorted(eyes, key=lambda eye: eye.id)
+
+
+def _of_patients_like(session: Session, site: str, patient_id: str) -> list[EyeRow]:
+    implied = EyeRow.eye_key.in_(map(folded, implied_eyes(plain(patient_id))))
+    unnamed = [
+        eye
+        for eye in _eyes(session, site, implied)
+        if eye.patient_id is None and eye.eye_id.endswith(("-L", "-R"))
+    ]
+    return _eyes(session, site, EyeRow.patient_key == folded(patient_id)) + unnamed
+
+
+def _patient_of(eye: EyeRow) -> str:
+    return eye.patient_id or eye.eye_id[:-2]
+
+
+def _spelt(typed: str, alike: Sequence[EyeRow], name: Callable[[EyeRow], str]) -> list[EyeRow]:
+    """The very spelling comes first, which keeps stored ids apart that collide."""
+    for spelling in (typed, plain(typed)):
+        if found := [eye for eye in alike if name(eye) == spelling]:
+            return found
+    others = [eye for eye in alike if plain(name(eye)) == plain(typed)]
+    return [eye for eye in others if name(eye) == name(others[0])]
+
+
+def _patients_spelling(session: Session, site: str, typed: str | None) -> str | None:
+    if typed is None:
+        return None
+    alike = _of_patients_like(session, site, typed)
+    if same := _spelt(typed, alike, _patient_of):
+        return _patient_of(same[0])
+    if alike:
+        raise _other_case("patient_id", typed, _patient_of(alike[0]))
+    return plain(typed)
+
+
+def _new_eye_id(session: Session, site: str, typed: str) -> str:
+    if alike := _eyes(session, site, EyeRow.eye_key == folded(typed)):
+        raise _other_case("eye_id", typed, alike[0].eye_id)
+    return plain(typed)
+
+
+def _other_case(name: str, typed: str, stored: str) -> Refusal:
+    return Refusal(
+        "identity_conflict",
+        f"The {name} {plain(typed)!r} differs only in letter case from {plain(stored)!r}, which "
+        "is on record. If that is the one, send the image again with that spelling.",
+    )
+
+
+def _same_patient_and_side(session: Session, site: str, identity: Identity) -> list[EyeRow]:
+    if not (identity.patient_id and identity.laterality):
+        return []
+    implied, issuer = replace(identity, eye_id=None).resolve(), Identity(issuer=identity.issuer)
+    return [
+        eye
+        for eye in eyes_of(session, site, identity.patient_id)
+        if (eye.laterality is identity.laterality if eye.laterality else eye.eye_id == implied)
+        and eye.identity.may_be_one_patient_with(issuer)
+    ]

@@ -1,0 +1,14 @@
+"""Locks by name, which replicas share."""
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+
+def lock(session: Session, name: str) -> None:
+    """Wait for the name, and hold it to the transaction's end. SQLite has one writer anyway."""
+    if session.connection().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(lock_id(name))))
+
+
+def lock_id(name: str) -> ColumnElement[int]:
+    return func.hashtextextended(name, 0)
