@@ -21,10 +21,11 @@ install: .venv/.everything ## Install everything, torch included
 test: install ## Run the tests; those on real images need RETINA_TEST_DATA
 	$(BIN)/pytest $(ARGS)
 
-lint: install ## Check format, style, types and the direction of imports
+lint: install ## Check format, style, types (also for Windows) and the direction of imports
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 app
 	$(BIN)/lint-imports
 
 format: install ## Format, fix what can be fixed, then lint

@@ -8,6 +8,7 @@ from datetime import date
 
 from app.screening.assessment import Side
 from app.screening.dates import Moment, day_of, parse_moment
+from app.screening.dating import is_placeholder
 from app.screening.identity import Identity, parse_id, parse_side
 from app.screening.refusal import Refusal
 
@@ -18,10 +19,8 @@ STUDY_KEYWORDS = (
 )
 """What every instance of a study must repeat."""
 _BYTES = ".bytes"
-_UNKNOWN = re.compile(
-    r"0000|9999|2999\W?12\W?31|[\W0]*$|(0001|1[6-9]\d\d|200[01])\W?01\W?01|(1899|1969)\W?12\W?3[01]"
-)
-"""Zeros, nines, and the days that clocks and databases start counting from."""
+_UNKNOWN = re.compile(r"[\W0]*$|0000|9999|29991231|(0001|1[6-8]\d\d)\W?(01\W?01|12\W?3[01])")
+"""Zeros, nines, and the far ends of calendars: placeholders that are no day of our time."""
 _NO_BIRTH_DATE = date(1900, 1, 1)
 _OFFSET = re.compile(r"([+-])(\d\d?):?(\d\d)?")
 _EVENTS = ("Acquisition", "Content", "Series", "Study")
@@ -110,7 +109,9 @@ class Header:
         refusals = []
         for stamp in self._stamps():
             try:
-                return parse_moment("The DICOM header's date", stamp)
+                moment = parse_moment("The DICOM header's date", stamp)
+                if moment and not is_placeholder(moment):
+                    return moment
             except Refusal as refusal:
                 refusals.append(refusal)
         if refusals:
