@@ -10,7 +10,8 @@ from app.exchange.coding import Coding
 from app.exchange.image_paths import ImageFolder, portable
 from app.exchange.image_rows import open_table, row_identity
 from app.imaging.decode import HEAD_BYTES, is_dicom, is_image
-from app.pipeline.files import file_upload, list_files, refusing_unreadable
+from app.pipeline.files import file_upload, refusing_unreadable
+from app.pipeline.folders import list_files
 from app.pipeline.submission import printable
 from app.screening.dates import Moment, parse_moment
 from app.screening.dating import Clue, clue

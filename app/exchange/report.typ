@@ -46,7 +46,7 @@
     ]
     #if report.standing {
       verdict(report.recommendation, { par(strong(report.status)); report.reasons.map(par).join() })
-      report.note
+      if report.note not in (none, "") { heading(level: 2)[Clinician's note]; par(report.note) }
     }
     #text(8pt, grey, report.scope.last())
   ] else [

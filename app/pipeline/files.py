@@ -1,7 +1,6 @@
 """Screening files and folders, with no records."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from io import BufferedReader
@@ -9,30 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from app.pipeline.examiner import Examined, Examiner
+from app.pipeline.folders import list_files as list_files
 from app.pipeline.submission import Upload, printable
 from app.screening.image import ImageReport, ImageResult, image_id_of, report_image
 from app.screening.refusal import Refusal
-
-_CLUTTER = ("thumbs.db", "desktop.ini")
-
-
-def list_files(paths: Iterable[Path], *, closed_folders: bool = False) -> list[Path]:
-    """Each file named, and all in each folder named but what a file browser hides.
-
-    With `closed_folders`, also each link or folder that was not entered, so that it can be named.
-    """
-    files = []
-    for path in paths:
-        if not path.is_dir():
-            files.append(path)
-            continue
-        for file in sorted(path.rglob("*")):
-            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-            if hidden or file.name.lower() in _CLUTTER:
-                continue
-            if file.is_file() or (closed_folders and _is_closed(file)):
-                files.append(file)
-    return files
 
 
 def screen_files(examiner: Examiner, files: Sequence[Path], site: str) -> Iterator[ImageReport]:
@@ -70,7 +49,3 @@ def refusing_unreadable() -> Iterator[None]:
         yield
     except OSError as error:
         raise Refusal("unreadable_file", f"Cannot read the file: {error.strerror}.") from error
-
-
-def _is_closed(folder: Path) -> bool:
-    return folder.is_symlink() or not os.access(folder, os.R_OK | os.X_OK)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlalchemy import ColumnElement, func, select, tuple_
 from sqlalchemy.orm import Session
 
-from app.records.locks import lock
+from app.records.locks import has_rival_writers, lock
 from app.records.tables import EyeRow
 from app.screening.identity import Identity, folded, implied_eyes, plain
 from app.screening.refusal import Refusal
@@ -46,7 +46,7 @@ def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | No
             "Check which eye this is, then send the image again.",
         )
     placed = before.patient_id and before.laterality
-    if not placed and set(_same_patient_and_side(session, site, known)) - {eye}:
+    if stated.eye_id and not placed and set(_same_patient_and_side(session, site, known)) - {eye}:
         raise Refusal(
             "identity_conflict",
             f"This patient already has a {known.laterality} eye, under another eye_id. "
@@ -58,7 +58,7 @@ def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | No
 def lock_eye(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
     """As `identify`, and the answer holds to the transaction's end."""
     eye, known = identify(session, site, stated)
-    if eye is None or eye.identity != known:
+    if has_rival_writers(session) and (eye is None or eye.identity != known):
         # No row can be locked for an id that is not yet taken.
         for name in sorted({folded(known.resolve()), folded(known.patient_id or known.resolve())}):
             lock(session, f"id {site} {name}")
