@@ -15,7 +15,7 @@ from benchmarks.papers import papers_bundle
 from benchmarks.photographs import distinct_photographs, mixed_sizes
 from benchmarks.plot import draw
 from training.cli.output import markdown
-from training.data.public import read_public_sets
+from training.data.public import read_public
 
 
 class Part(StrEnum):
@@ -38,7 +38,7 @@ def main(
 ) -> None:
     """Print each part's table. With both `rival` and `memory`, draw the plot too."""
     with explained():
-        read_public_sets(data)
+        read_public(data, work)
     chosen = parts or list(Part)
     photographs = distinct_photographs(data, work / "photographs", side_by_side.PHOTOGRAPHS)
     speeds = run = None
@@ -66,7 +66,7 @@ def main(
         rates = [[step, f"{figures[f'{step}_per_second']:.0f}"] for step in ("decoded", "loaded")]
         _show([["the training loader", "full-size images a second"], *rates])
     if Part.LARGER in chosen:
-        _show(larger_network_rows(data))
+        _show(larger_network_rows(data, work))
     if speeds and run:
         draw(speeds, run, plot)
 

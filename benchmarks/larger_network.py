@@ -12,62 +12,67 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor, nn
 from torch.nn import functional
 
-from app.imaging.views import LandmarkView, Pixels, see
+from app.exchange.coding import Split
+from app.imaging.views import Pixels, View, see
 from app.inference.bundle import Bundle
-from app.inference.manifest import DetectorSpec
-from app.inference.networks import Networks
 from app.pipeline.cpu import cpu_quota
+from app.screening.findings import GLAUCOMA
 from benchmarks.papers import BACKBONES
-from training.card.diseases import TITLES, labelled_sets
-from training.card.reader import Reader, picture
-from training.data.public import GLAUCOMA, PublicImage, read_public_sets
-from training.detector.disc_lessons import disc_view, has_disc
+from training.data.cohort import Case
+from training.data.public import read_public
+from training.evaluation.card.diseases import DISC, EXUDATES, MODERATE, SETS
+from training.evaluation.card.reader import Reader, picture
+from training.networks.building import MODELS
 from training.progress import tracked
-from training.shipped import PARTS
+from training.recipes.loading import load_recipe
 
 _EPOCHS, _BATCH, _TOP_PLACES = 12, 16, 6
+_QUESTIONS = [
+    (MODERATE, "pole", ["idrid"], "idrid"),
+    (EXUDATES, "pole", ["idrid"], "idrid"),
+    (DISC, "disc", ["kim", "acrima", "hygd"], "hrf"),
+]
+"""Each with its network, the sets that the head learns from, and the set that it is tested on."""
 
 
-def larger_network_rows(data: Path) -> list[list[str]]:
-    reader = Reader(Networks(Bundle.open(), cpu_quota(), "cpu"), read_public_sets(data), "test")
+def larger_network_rows(data: Path, work: Path) -> list[list[str]]:
+    reader = Reader(Bundle.open(), read_public(data, work), [Split.TEST], work, cpu_quota())
     rows = [["AUC", "measured on", "ours", "ConvNeXt-T, frozen", "difference"]]
-    for spec in reader.networks.bundle.manifest.detectors:
-        assert isinstance(spec.view, LandmarkView)
-        wanted = [image for image in reader.images if spec.diseases.keys() <= image.grades.keys()]
-        training = [image for image in wanted if image.split == "train" and has_disc(image)]
-        views = [disc_view(image, spec.view) for image in training]
-        features = _features(spec, [*views, *(view[:, ::-1] for view in views)])
-        for disease, on, images in labelled_sets(reader):
-            if disease not in spec.diseases:
-                continue
-            head = _learn(features, _truth(training, disease).repeat(2), disease)
-            passed = [image for image in images if reader.assessment(image).scores]
-            views = [_served_view(reader, image, spec.view) for image in passed]
-            with torch.no_grad():
-                scores = _score(head, _features(spec, views), disease)
-            ours = [1 - reader.assessment(image).scores[disease][0] for image in passed]
-            small, large = (roc_auc_score(_truth(passed, disease), s) for s in (ours, scores))
-            rows.append(
-                [TITLES[disease], on, f"{small:.3f}", f"{large:.3f}", f"{small - large:+.3f}"]
-            )
+    for question, name, sources, tested in _QUESTIONS:
+        learnt = [case for source in sources for case in reader.cases(source, [Split.TRAIN])]
+        learnt = [c for c in learnt if c.sighting.landmarks or reader.assessment(c).anatomy.disc]
+        passed = [
+            case
+            for case in reader.left_out(tested)
+            if reader.findings(case) and question.truth(case) is not None
+        ]
+        taught, truth = (
+            torch.tensor([float(question.truth(c)) for c in own]) for own in (learnt, passed)
+        )
+        head = _learn(
+            _features(name, reader, learnt, mirrored=True), taught.repeat(2), question.disease
+        )
+        with torch.no_grad():
+            scores = _score(head, _features(name, reader, passed), question.disease)
+        ours = [question.answer(reader.findings(case)[question.disease])[1] for case in passed]
+        small, large = (roc_auc_score(truth, each) for each in (ours, scores))
+        figures = f"{small:.3f}", f"{large:.3f}", f"{small - large:+.3f}"
+        rows.append([question.title, SETS[tested][0], *figures])
     return rows
 
 
-def _served_view(reader: Reader, image: PublicImage, view: LandmarkView) -> Pixels:
-    seen = picture(image)
-    return see(view, seen.pixels, reader.landmarks(image, seen))
+def _served_view(reader: Reader, case: Case, view: View) -> Pixels:
+    return see(view, picture(case).pixels, reader.landmarks(case))
 
 
-def _truth(images: list[PublicImage], disease: str) -> Tensor:
-    return torch.tensor([float(image.grades[disease] > 0) for image in images])
-
-
-def _features(spec: DetectorSpec, views: list[Pixels]) -> Tensor:
+def _features(name: str, reader: Reader, cases: list[Case], mirrored: bool = False) -> Tensor:
     """As images by places by channels, after the shipped detector's own normalisation."""
-    network = PARTS[Path(spec.file).stem].network(BACKBONES["detector"], True, list(spec.diseases))
-    network.trunk.eval()
-    features: list[Tensor] = []
+    changes = [f"{name}.backbone={BACKBONES['detector']}", f"{name}.mirror=false"]
+    recipe = load_recipe("shipped", changes).networks[name]
+    network, features = MODELS[recipe.model](recipe).eval(), []
     network.norm.register_forward_hook(lambda _, __, out: features.append(out.half()))
+    views = [_served_view(reader, case, recipe.view) for case in cases]
+    views += [view[:, ::-1] for view in views if mirrored]
     with torch.no_grad(), torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported()):
         for start in tracked(range(0, len(views), 8), "ConvNeXt-T"):
             network.read(torch.tensor(np.stack(views[start : start + 8])))

@@ -15,6 +15,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import typer
 from PIL import Image, ImageDraw
 
@@ -67,36 +68,37 @@ def _one_epoch(folder: Path, count: int) -> dict[str, float]:
     import torch
 
     from app.exchange.labels import read_labels
-    from training.data.lessons import TableLessons
-    from training.evaluation.metrics import TWO_LEVELS
-    from training.loop import Batch, fit
+    from training.data.cache import Cache
+    from training.data.examples import Examples
+    from training.networks.objective import Batch
     from training.recipes.loading import load_recipe
-    from training.runs import WHOLE, cache_whole
+    from training.train.loop import fit
 
     class Idle(torch.nn.Linear):
         def forward(self, batch: Batch) -> dict[str, torch.Tensor]:  # type: ignore[override]
             return {"nothing": self.weight.sum()}
 
-    recipe = load_recipe("trustdetector", ["epochs=1", "workers=0"])
-    assert recipe.kind == "trustdetector"
+    recipe = load_recipe("trustdetector", ["epochs=1", "workers=0"]).networks["trustdetector"]
     rows = [f"{number}.jpg,e{number // 2},0" for number in range(count)]
     (folder / "labels.csv").write_text("\n".join(["image,eye,glaucoma", *rows]))
     table, work = read_labels(folder / "labels.csv", ["glaucoma"]), folder / f"work-{count}"
 
     started = time.perf_counter()
-    cache = cache_whole(table, recipe.view, work)
+    examples = Examples(Cache(work).survey(table), Cache(work), recipe)
+    assert len(examples.cases) == count
+    for batch in examples.batches(np.random.default_rng(0)):
+        for draw in batch:
+            examples[draw]
     decoded = time.perf_counter()
-    assert len(cache.cases) == count
-    lessons = TableLessons(cache.cases, cache, WHOLE, recipe.view, {"glaucoma": TWO_LEVELS}, recipe)
     idle = Idle(1, 1)
     # The first optimiser imports half of torch.
     torch.optim.AdamW(idle.parameters())
     loading = time.perf_counter()
-    fit(idle, [{"params": idle.parameters()}], lessons, recipe, work / "run")
+    fit(idle, idle, examples, recipe, work / "run")
     return {
         "decoded_per_second": count / (decoded - started),
         "loaded_per_second": count / (time.perf_counter() - loading),
-        "cache_mb_per_image": sum(f.stat().st_size for f in cache.files.values()) / count / 1e6,
+        "cache_mb_per_image": sum(f.stat().st_size for f in work.glob("cache/*")) / count / 1e6,
         "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
     }
 

@@ -4,6 +4,7 @@ Neither paper released weights, so the heads are untrained: the answers mean not
 is set to pass every image, as a trained one would pass these.
 """
 
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,16 @@ from PIL import Image, ImageOps
 from app.imaging.views import Pixels, WholeView
 from app.inference.bundle import Bundle
 from app.inference.manifest import MANIFEST, DetectorSpec, GateSpec
-from training.export.bundle import write_bundle
+from app.screening.findings import OTHER_ABNORMALITY, DecisionRule, Disease
+from training.train.bundle import write_bundle
 
 GATE_VIEW, DETECTOR_VIEW = WholeView(512, 512, "stretch"), WholeView(640, 512, "height")
 BACKBONES = {"gate": "inception_resnet_v2.tf_in1k", "detector": "convnext_tiny.fb_in22k"}
+
+
+def _diseases() -> dict[str, Disease]:
+    """The paper's three."""
+    return {n: d for n, d in Bundle.open().manifest.diseases.items() if n != OTHER_ABNORMALITY}
 
 
 def plain_views(content: bytes) -> tuple[Pixels, Pixels]:
@@ -32,7 +39,7 @@ def torch_network(name: str) -> Any:
     import timm
     import torch
 
-    diseases = list(Bundle.open().manifest.diseases)
+    diseases = list(_diseases())
 
     class Network(torch.nn.Module):
         def __init__(self) -> None:
@@ -56,8 +63,8 @@ def papers_bundle(folder: Path, photographs: list[Path]) -> Path:
     """Both networks as a bundle, exported on first use."""
     if (folder / MANIFEST).exists():
         return folder
-    from training.export.int8 import quantise_convolutions, quantise_matrices
-    from training.export.onnx_file import export
+    from training.train.int8 import quantise_convolutions, quantise_matrices
+    from training.train.onnx_file import export
 
     folder.mkdir(parents=True, exist_ok=True)
     views = [plain_views(photograph.read_bytes()) for photograph in photographs[:2]]
@@ -70,7 +77,7 @@ def papers_bundle(folder: Path, photographs: list[Path]) -> Path:
         file="detector.onnx",
         int8_file="detector.int8.onnx",
         view=DETECTOR_VIEW,
-        diseases=Bundle.open().manifest.diseases,
+        diseases={name: replace(own, rule=DecisionRule(0.5)) for name, own in _diseases().items()},
     )
     write_bundle(folder, gate, [detector], list(folder.glob("*.onnx")))
     return folder

@@ -28,9 +28,9 @@ from app.sample import SAMPLE_IMAGE
 from app.screening.assessment import Anatomy, Assessment, Quality, Side
 from app.screening.findings import Label
 from app.screening.image import image_id_of
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, Verdict, judge, priority
 from app.screening.review import Grade, State, conclude
+from app.screening.rulebook import Rulebook
 from app.settings import DEFAULT_SITE, Settings
 from benchmarks.servers import Server, ours
 
@@ -60,15 +60,15 @@ def measure(
     figures, eyes = {}, 0
     with TemporaryDirectory(dir=work) as folder:
         settings = Settings(data_dir=Path(folder), models=models)
-        protocol, sample = _screen_sample(settings)
+        rulebook, sample = _screen_sample(settings)
         with closing(Database.open(settings)) as database:
             with database.writing() as session:
                 if session.scalar(select(EyeRow.id).limit(1)):
                     raise SystemExit("RETINA_DATABASE_URL names a database that is in use.")
-                session.add(BundleRow(id=protocol.bundle_id, protocol=protocol))
+                session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
             for size in sorted(sizes):
                 new_eyes = range(eyes, eyes := max(1, size // IMAGES_AN_EYE))
-                fill(database, new_eyes, protocol, sample)
+                fill(database, new_eyes, rulebook, sample)
                 # Else each request's audit entry waits for the disk to finish with the filling.
                 os.sync()
                 with ours(work, models, settings.data_dir) as server:
@@ -76,9 +76,9 @@ def measure(
     return figures
 
 
-def fill(database: Database, eyes: range, protocol: Protocol, sample: Assessment) -> None:
+def fill(database: Database, eyes: range, rulebook: Rulebook, sample: Assessment) -> None:
     """Each result has the sample's own maps, so that rows are as large as real ones."""
-    kinds, dice = _kinds(protocol, sample), random.Random(eyes.start)
+    kinds, dice = _kinds(rulebook, sample), random.Random(eyes.start)
     maps = _stored("results", "maps", sample.maps)
     with database.writing() as session:
         if database.engine.dialect.name == "sqlite":
@@ -86,7 +86,7 @@ def fill(database: Database, eyes: range, protocol: Protocol, sample: Assessment
     for start in range(0, len(eyes), _EYES_A_BATCH):
         rows: Rows = defaultdict(list)
         for number in eyes[start : start + _EYES_A_BATCH]:
-            for name, row in _eye(number, kinds, protocol, maps, dice):
+            for name, row in _eye(number, kinds, rulebook, maps, dice):
                 rows[name].append(row)
         with database.writing() as session:
             for real in Base.metadata.sorted_tables:
@@ -102,34 +102,34 @@ def fill(database: Database, eyes: range, protocol: Protocol, sample: Assessment
             session.execute(text("ANALYZE"))
 
 
-def _screen_sample(settings: Settings) -> tuple[Protocol, Assessment]:
+def _screen_sample(settings: Settings) -> tuple[Rulebook, Assessment]:
     with closing(Examiner(settings)) as examiner:
         outcome = examiner.examine(Upload("sample", lambda: SAMPLE_IMAGE.open("rb")))
     if not isinstance(outcome, Examined):
         raise outcome
-    return examiner.protocol, outcome.assessment
+    return examiner.rulebook, outcome.assessment
 
 
-def _kinds(protocol: Protocol, sample: Assessment) -> list[Kind]:
+def _kinds(rulebook: Rulebook, sample: Assessment) -> list[Kind]:
     def scoring(probability: float) -> Assessment:
-        scores = dict.fromkeys(protocol.diseases, (1 - probability, probability))
+        scores = dict.fromkeys(rulebook.diseases, (1 - probability, probability))
         return Assessment(sample.camera, Quality(0.01, True), Anatomy(), scores)
 
-    lowest = min(rule.threshold for rule in protocol.rules(DEFAULT_SITE, sample.camera).values())
+    lowest = min(rule.threshold for rule in rulebook.rules(DEFAULT_SITE, sample.camera).values())
     healthy, doubtful, diseased = scoring(0.0), scoring(min(1, lowest * 1.01)), scoring(0.999)
     poor = replace(healthy, quality=Quality(0.99, False), scores=None)
     shares = {0.75: (healthy, healthy), 0.15: (diseased, diseased)}
     shares |= {0.06: (healthy, doubtful), 0.04: (poor, poor)}
     return [
-        Kind(share, images, judge(images, None, protocol, DEFAULT_SITE))
+        Kind(share, images, judge(images, None, rulebook, DEFAULT_SITE))
         for share, images in shares.items()
     ]
 
 
 def _eye(
-    number: int, kinds: list[Kind], protocol: Protocol, maps: str, dice: random.Random
+    number: int, kinds: list[Kind], rulebook: Rulebook, maps: str, dice: random.Random
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    site, bundle_id, moment = DEFAULT_SITE, protocol.bundle_id, now()
+    site, bundle_id, moment = DEFAULT_SITE, rulebook.bundle_id, now()
     side, eye_id = list(Side)[number % 2], _eye_id(number)
     yield _row(
         "eyes",
@@ -151,7 +151,7 @@ def _eye(
             final = final if final is Recommendation.REFER else Recommendation.NO_REFERRAL
             state, place = State.REVIEWED, priority(final, ())
             label = Label.PRESENT if final is Recommendation.REFER else Label.ABSENT
-            grade = Grade(dict.fromkeys(protocol.diseases, label), dict.fromkeys(ids, True))
+            grade = Grade(dict.fromkeys(rulebook.diseases, label), dict.fromkeys(ids, True))
             yield _row(
                 "reviews",
                 visit_id=visit_id,

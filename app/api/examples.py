@@ -10,8 +10,8 @@ from app.screening.assessment import Anatomy, Assessment, Camera, Quality, Side
 from app.screening.findings import DecisionRule, Disease
 from app.screening.identity import Identity
 from app.screening.image import ImageResult
-from app.screening.protocol import Protocol
 from app.screening.report import Visit, report_visit
+from app.screening.rulebook import Rulebook
 
 _RETINOPATHY = Disease(
     "Diabetic retinopathy", "the posterior pole", "retinopathy of any grade", DecisionRule(0.5)
@@ -28,7 +28,7 @@ REPORT = report_visit(
         eye=Identity("P17-L", "P17", Side.LEFT),
         date=date(2026, 3, 25),
         revision=1,
-        protocol=Protocol("3f9a1c07be42", "", {"diabetic_retinopathy": _RETINOPATHY}),
+        rulebook=Rulebook("3f9a1c07be42", "", {"diabetic_retinopathy": _RETINOPATHY}),
         results=[ImageResult("9b2e6d41c0a87f35e1d4b6a09c7f2e58", "a.jpg", _IMAGE)],
     )
 )

@@ -28,7 +28,7 @@ class Queue:
 @router.get("/v1/grading", summary="Get the next visit to grade blind")
 def queue(caller: Clinician, service: Serving) -> Queue:
     """Needs a clinician key. Visits come in random order, and none whose eye you have opened."""
-    diseases = list(service.examiner.protocol.diseases)
+    diseases = list(service.examiner.rulebook.diseases)
     with service.database.reading() as session:
         graded = graded_eyes(session, caller.site)
         return Queue(next_case(session, caller), progress(graded, diseases))
@@ -69,7 +69,7 @@ def labels(caller: Clinician, service: Serving) -> StreamingResponse:
     with service.database.reading() as session:
         blind, reviewed = blind_labels(session, caller.site), review_labels(session, caller.site)
     graded = (name for image in (*blind, *reviewed) for name in image.grade.findings)
-    diseases = list(dict.fromkeys([*service.examiner.protocol.diseases, *graded]))
+    diseases = list(dict.fromkeys([*service.examiner.rulebook.diseases, *graded]))
     return StreamingResponse(
         label_archive(service.store, caller.site, blind, reviewed, diseases),
         media_type="application/zip",

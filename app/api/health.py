@@ -20,7 +20,7 @@ def ready(service: Serving) -> dict[str, str]:
     if not examiner.warm:
         raise Refusal("not_ready", "The models are warming up.")
     service.database.ping()
-    bundle_id, provider = examiner.protocol.bundle_id, examiner.networks.provider
+    bundle_id, provider = examiner.rulebook.bundle_id, examiner.networks.provider
     return {"status": "ready", "model": bundle_id, "provider": provider}
 
 

@@ -71,7 +71,7 @@ def spreadsheet(selection: Selected, service: Serving) -> StreamingResponse:
         raise Refusal(
             "invalid_request", f"search: more than {MAX_MATCHES} eyes match. Give more of the id."
         )
-    diseases = list(service.examiner.protocol.diseases)
+    diseases = list(service.examiner.rulebook.diseases)
     return StreamingResponse(
         worklist_csv((page.visits for page in chain([first], pages)), diseases),
         media_type="text/csv",

@@ -32,7 +32,7 @@ def examine_on_ray(
     """Each worker needs this package, and the files and the bundle at the same paths."""
     models = examiner.settings.models
     settings = examiner.settings.model_copy(update={"models": models and models.resolve()})
-    job = settings.model_dump_json(include=_SHARED_SETTINGS), examiner.protocol.bundle_id
+    job = settings.model_dump_json(include=_SHARED_SETTINGS), examiner.rulebook.bundle_id
     try:
         with ray.init(address, logging_level=logging.ERROR, log_to_driver=False):
             task = ray.remote(num_cpus=1, max_retries=_ATTEMPTS - 1)(_examine)
@@ -86,6 +86,6 @@ def _examine(file: Path, settings: str, bundle_id: str) -> Examined | Refusal | 
 @cache
 def _workers_examiner(settings: str, bundle_id: str) -> Examiner:
     examiner = Examiner(Settings(**json.loads(settings), threads=1, device="cpu"))
-    if (found := examiner.protocol.bundle_id) != bundle_id:
+    if (found := examiner.rulebook.bundle_id) != bundle_id:
         raise BundleError(f"The bundle is {found}. Give every node {bundle_id}.")
     return examiner

@@ -72,7 +72,7 @@ def compare(
     except Refusal:
         return Comparison(row.site, now, None)
     results = [ImageResult(image.id, image.file, outcomes[image.id]) for image in images]
-    visit = Visit(row.site, row.eye.identity, row.date, row.revision, candidate.protocol, results)
+    visit = Visit(row.site, row.eye.identity, row.date, row.revision, candidate.rulebook, results)
     return Comparison(row.site, now, report_visit(visit))
 
 

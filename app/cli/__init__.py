@@ -24,11 +24,15 @@ cli.command()(backup.restore)
 cli.add_typer(keys.cli, name="keys")
 
 
-def main() -> None:
+def run(commands: typer.Typer) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             # Windows gives a file or a pipe a code page that lacks most letters, and would put a
             # second carriage return into each line of a CSV.
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
-    cli()
+    commands()
+
+
+def main() -> None:
+    run(cli)

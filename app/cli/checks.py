@@ -16,7 +16,8 @@ from app.inference.bundle import SHIPPED, Bundle
 from app.records.columns import SchemaError
 from app.records.database import Database, newest_schema
 from app.records.eyes import collisions
-from app.records.store import open_store, place_of
+from app.records.store import place_of
+from app.records.stores import open_store
 from app.records.tables import ImageRow
 from app.sample import SAMPLE_IMAGE
 from app.screening.identity import plain

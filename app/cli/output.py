@@ -17,7 +17,7 @@ from rich.text import Text
 from app.exchange.spreadsheet import image_header, image_row, write_row
 from app.screening.findings import Label
 from app.screening.image import ImageReport, Status
-from app.screening.protocol import Protocol
+from app.screening.rulebook import Rulebook
 from app.screening.scope import LIMITS, NOT_A_DEVICE
 
 T = TypeVar("T")
@@ -40,29 +40,29 @@ def with_progress(
         yield from progress.track(items, total, description=description)
 
 
-def show_json(images: Iterable[ImageReport], _protocol: Protocol) -> None:
+def show_json(images: Iterable[ImageReport], _protocol: Rulebook) -> None:
     for image in images:
         print(to_json(image).decode(), flush=True)
 
 
-def show_csv(images: Iterable[ImageReport], protocol: Protocol) -> None:
-    diseases = list(protocol.diseases)
+def show_csv(images: Iterable[ImageReport], rulebook: Rulebook) -> None:
+    diseases = list(rulebook.diseases)
     write_row(sys.stdout, image_header(diseases))
     for image in images:
         write_row(sys.stdout, image_row(image, diseases))
 
 
-def show_table(screened: Iterable[ImageReport], protocol: Protocol) -> None:
+def show_table(screened: Iterable[ImageReport], rulebook: Rulebook) -> None:
     images, notes = list(screened), defaultdict(list)
     shared = _shared_folder([image.file for image in images])
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     table.add_column(f"File in {shared}" if shared else "File", overflow="fold")
-    for heading in ("Status", *(disease.title for disease in protocol.diseases.values())):
+    for heading in ("Status", *(disease.title for disease in rulebook.diseases.values())):
         table.add_column(heading, overflow="fold")
     for image in images:
         name = image.file.removeprefix(shared)
         status = f"{image.status} (repeat)" if image.duplicate else image.status
-        table.add_row(name, status, *(_cell(image, disease) for disease in protocol.diseases))
+        table.add_row(name, status, *(_cell(image, disease) for disease in rulebook.diseases))
         if note := _note(image):
             notes[note].append(name)
     console = Console(
@@ -73,7 +73,7 @@ def show_table(screened: Iterable[ImageReport], protocol: Protocol) -> None:
         console.print(Text.assemble((", ".join(names), "bold"), f"\n{note}\n"))
     counts = Counter(image.status for image in images)
     console.print(", ".join(f"{counts[status]} {status}" for status in Status) + ".\n")
-    for disease in protocol.diseases.values():
+    for disease in rulebook.diseases.values():
         console.print(
             f"{disease.title}. Looked at: {disease.looked_at.rstrip('.')}. "
             f"Positive means: {disease.positive_means.rstrip('.')}.",

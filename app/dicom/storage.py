@@ -28,7 +28,7 @@ _STATUSES = {
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Receipt:
     header: Header
     error: Reason | None
     """None if the instance is on record: screened, ungradable, or a repeat."""
@@ -45,7 +45,7 @@ def store_instances(
     uploads: Sequence[Upload],
     place: Place,
     study: str = "",
-) -> list[Outcome]:
+) -> list[Receipt]:
     """If a `study` is named, no instance of another is stored."""
     outcomes = [_first_look(upload, study) for upload in uploads]
     passed = {
@@ -58,14 +58,14 @@ def store_instances(
         Submission(site, sender, Identity(), list(passed.values()), place=place)
     )
     for n, image in zip(passed, receipt.images, strict=True):
-        outcomes[n] = Outcome(outcomes[n].header, None if image.image_id else image.error)
+        outcomes[n] = Receipt(outcomes[n].header, None if image.image_id else image.error)
     for outcome in outcomes:
         if outcome.error:
             log.warning("An instance from %s was refused: %s", sender, outcome.error.code)
     return outcomes
 
 
-def stow_answer(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def stow_answer(outcomes: Sequence[Receipt]) -> dict[str, Any]:
     """The Store Instances Response Module, in DICOM JSON."""
     answer = Dataset()
     answer.RetrieveURL, answer.ReferencedSOPSequence = None, []
@@ -85,12 +85,12 @@ def stow_answer(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     return answer.to_json_dict()
 
 
-def _first_look(upload: Upload, study: str) -> Outcome:
+def _first_look(upload: Upload, study: str) -> Receipt:
     with upload.open() as file:
         file.seek(0)
         if not is_dicom(file.read(HEAD_BYTES)):
-            return Outcome(Header({}), Reason("not_an_image", "The part is not a DICOM file."))
+            return Receipt(Header({}), Reason("not_an_image", "The part is not a DICOM file."))
         header = read_header(file)
     if study and header["StudyInstanceUID"] != study:
-        return Outcome(header, Reason("other_study", "The instance is not of the URL's study."))
-    return Outcome(header, None)
+        return Receipt(header, Reason("other_study", "The instance is not of the URL's study."))
+    return Receipt(header, None)

@@ -10,6 +10,8 @@ posterior pole, because fine vessels do not survive shrinking the whole image. E
 - `obscured`: a map
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from app.imaging.colour import NOT_A_RETINA, require_colour
@@ -26,25 +28,32 @@ KINDS = (Camera.ULTRA_WIDEFIELD, Camera.CONVENTIONAL, None)
 """None is anything that is no retina."""
 SURE = 0.3
 """The share of a landmark's probability that must lie around its peak."""
+_SURELY_NO_RETINA = 0.95
+"""When unsure, keep the image: an eye that shows nothing is the one that most needs a referral."""
 
 
 def run_gate(session: Session, spec: GateSpec, picture: Picture) -> Assessment:
     pixels = see(spec.view, picture.pixels)
-    require_colour(pixels)
-    whole = session.run(pixels)
-    if spec.close_up is not None:
-        return _look_closer(session, spec, spec.close_up, picture, whole)
-    poor = float(whole["poor"])
-    gradable = poor < spec.threshold
-    quality = Quality(poor, gradable, advice=None if gradable else GENERAL_ADVICE)
-    return Assessment(None, quality, Anatomy())
+    plausible, whole = require_colour(pixels), session.run(pixels)
+    if spec.close_up is None:
+        poor = float(whole["poor"])
+        gradable = poor < spec.threshold
+        quality = Quality(poor, gradable, advice=None if gradable else GENERAL_ADVICE)
+        gated = Assessment(None, quality, Anatomy())
+    else:
+        gated = _look_closer(session, spec, spec.close_up, picture, whole)
+        plausible &= KINDS[int(whole["kind"].argmax())] is not None
+    if plausible or not gated.quality.gradable:
+        return gated
+    return replace(gated, quality=Quality(spec.threshold, False, advice=GENERAL_ADVICE))
 
 
 def _look_closer(
     session: Session, spec: GateSpec, close_up: LandmarkView, picture: Picture, whole: Outputs
 ) -> Assessment:
-    camera = KINDS[int(whole["kind"].argmax())]
-    if camera is None:
+    *cameras, no_retina = whole["kind"]
+    camera = KINDS[int(np.argmax(cameras))]
+    if no_retina >= _SURELY_NO_RETINA:
         raise Refusal(
             NOT_A_RETINA,
             "The image does not look like a photograph of a retina. Send the camera's own export.",

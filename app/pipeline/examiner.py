@@ -21,8 +21,8 @@ from app.pipeline.metrics import Metrics
 from app.pipeline.queue import WorkQueue
 from app.pipeline.submission import Place, Upload
 from app.screening.assessment import Assessment
-from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
+from app.screening.rulebook import Rulebook
 from app.settings import Settings
 
 log = logging.getLogger("retina.examiner")
@@ -44,7 +44,7 @@ class Examiner:
         self.settings = settings
         self.threads = threads
         self.networks = Networks(bundle, threads, settings.device, self.crowded)
-        self.protocol = Protocol(
+        self.rulebook = Rulebook(
             bundle.id, manifest.weights_id, manifest.diseases, manifest.validations
         )
         self.metrics = Metrics()

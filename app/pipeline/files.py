@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO
 
 from app.pipeline.examiner import Examined, Examiner
-from app.pipeline.folders import list_files as list_files
 from app.pipeline.submission import Upload, printable
 from app.screening.image import ImageReport, ImageResult, image_id_of, report_image
 from app.screening.refusal import Refusal
@@ -19,11 +18,11 @@ def screen_files(examiner: Examiner, files: Sequence[Path], site: str) -> Iterat
     uploads, seen = [file_upload(file) for file in files], set()
     for upload, outcome in zip(uploads, examiner.examine_all(uploads), strict=True):
         if not isinstance(outcome, Examined):
-            yield report_image(ImageResult(None, upload.name, outcome), examiner.protocol, site)
+            yield report_image(ImageResult(None, upload.name, outcome), examiner.rulebook, site)
             continue
         image_id = image_id_of(site, outcome.facts.fingerprint)
         result = ImageResult(image_id, upload.name, outcome.assessment)
-        yield replace(report_image(result, examiner.protocol, site), duplicate=image_id in seen)
+        yield replace(report_image(result, examiner.rulebook, site), duplicate=image_id in seen)
         seen.add(image_id)
 
 

@@ -20,7 +20,7 @@ def move(
     reason: str,
 ) -> tuple[int, int]:
     """Returns the ids of the visit that the image was in, and of the one that it is in now."""
-    protocol = service.examiner.protocol
+    rulebook = service.examiner.rulebook
     outcomes: dict[str, Assessment | Refusal] = {}
     while True:
         try:
@@ -28,7 +28,7 @@ def move(
                 image = site_image(session, corrector.site, image_id)
                 require_filed_under(image, seen_under)
                 source, eye = image.visit_id, destination_of(session, image.site, target)
-                move_image(session, image, eye, corrector.name, reason, protocol, outcomes)
+                move_image(session, image, eye, corrector.name, reason, rulebook, outcomes)
                 return source, image.visit_id
         except Unscreened as visit:
             outcomes |= screen_again(service.examiner, service.store, visit.originals)

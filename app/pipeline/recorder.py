@@ -123,13 +123,13 @@ class Recorder:
         outcomes: dict[str, Assessment | Refusal],
     ) -> tuple[Filed, str]:
         """Also gives the original's address. `kept` mends the file that it is `replacing`."""
-        protocol = self.examiner.protocol
+        rulebook = self.examiner.rulebook
         with self.database.writing() as session:
             eye = claim_eye(session, entry.site, entry.identity)
             if (known := find_picture(session, entry, eye)) is None:
                 if kept is None:
                     raise FileNotFoundError
-                filing = file_image(session, entry, eye, kept, protocol, outcomes)
+                filing = file_image(session, entry, eye, kept, rulebook, outcomes)
             else:
                 if kept and known.sha256 == replacing:
                     set_original(known, entry, kept)
@@ -138,7 +138,7 @@ class Recorder:
                 if refiled:
                     day, why = entry.date if entry.captured_at else None, "Sent again for this eye."
                     move_image(
-                        session, known, eye.identity, entry.station, why, protocol, outcomes, day
+                        session, known, eye.identity, entry.station, why, rulebook, outcomes, day
                     )
                     known.file = entry.file
                     session.merge(OpeningRow(eye_pk=eye.id, viewer=entry.station))

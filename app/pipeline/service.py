@@ -9,7 +9,8 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.recorder import Filed, Recorder
 from app.pipeline.submission import Receipt, Submission, Upload
 from app.records.database import Database
-from app.records.store import ImageStore, open_store
+from app.records.store import ImageStore
+from app.records.stores import open_store
 from app.screening.image import ImageResult, report_image
 from app.screening.refusal import Refusal
 from app.settings import Settings
@@ -58,4 +59,4 @@ class Service:
             except Refusal as refusal:
                 outcome = refusal
         result = ImageResult(None, upload.name, outcome)
-        return Filed(report_image(result, self.examiner.protocol, submission.site), None)
+        return Filed(report_image(result, self.examiner.rulebook, submission.site), None)

@@ -80,7 +80,7 @@ def read_chart(session: Session, visit: VisitRow) -> Chart:
 
 
 def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:
-    protocol, details = session.get_one(BundleRow, visit.bundle_id).protocol, {}
+    rulebook, details = session.get_one(BundleRow, visit.bundle_id).rulebook, {}
     for image in session.scalars(select(ImageRow).filter_by(visit_id=visit.id)).all():
         result = session.get(ResultRow, (image.id, visit.bundle_id))
         camera = result.assessment.camera if result and result.assessment else None
@@ -95,7 +95,7 @@ def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:
             ),
             withdrawn=image.withdrawn_at is not None,
             maps={name: each.box for name, each in result.maps.items()} if result else {},
-            rules=protocol.rules(visit.site, camera),
+            rules=rulebook.rules(visit.site, camera),
         )
     return details
 

@@ -15,11 +15,11 @@ from app.records.reports import visit_report
 from app.records.tables import ImageRow, VisitRow, now
 from app.screening.assessment import Assessment
 from app.screening.identity import Identity
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import REFERRAL_WITHDRAWN, referral_moved
+from app.screening.rulebook import Rulebook
 
 
 def withdraw_image(session: Session, image: ImageRow, corrector: str, reason: str) -> None:
@@ -63,7 +63,7 @@ def move_image(
     target: Identity,
     corrector: str,
     reason: str,
-    protocol: Protocol,
+    rulebook: Rulebook,
     outcomes: Mapping[str, Assessment | Refusal],
     day: date | None = None,
 ) -> None:
@@ -80,7 +80,7 @@ def move_image(
     if eye is source.eye and not image.withdrawn_at:
         raise Refusal("same_eye", "The image is already filed under that eye.")
     concerns = _concerns(source, visit_report(session, source))
-    destination = open_visit(session, eye, day or source.date, protocol)
+    destination = open_visit(session, eye, day or source.date, rulebook)
     if destination is not source:
         image.number = destination.next_image_number()
     image.visit, image.withdrawn_at = destination, None

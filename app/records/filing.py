@@ -27,11 +27,11 @@ from app.screening.dates import Moment
 from app.screening.header import Header
 from app.screening.identity import Identity
 from app.screening.image import Reason, image_id_of
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, priority
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import State
+from app.screening.rulebook import Rulebook
 
 
 @dataclass(frozen=True)
@@ -80,16 +80,16 @@ def file_image(
     entry: Entry,
     eye: EyeRow,
     sha256: str,
-    protocol: Protocol,
+    rulebook: Rulebook,
     outcomes: Mapping[str, Assessment | Refusal],
 ) -> Filing:
     """Add a new picture to its visit.
 
-    `outcomes` is what the protocol's bundle made of this image, and of any others, by image id.
+    `outcomes` is what the rulebook's bundle made of this image, and of any others, by image id.
     """
     visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
     before = visit_report(session, visit) if visit else None
-    visit = open_visit(session, eye, entry.date, protocol)
+    visit = open_visit(session, eye, entry.date, rulebook)
     image = ImageRow(
         id=entry.image_id,
         site=entry.site,
@@ -148,10 +148,10 @@ def lock_visit(session: Session, visit: VisitRow) -> None:
     session.refresh(visit)
 
 
-def open_visit(session: Session, eye: EyeRow, day: date, protocol: Protocol) -> VisitRow:
-    """The eye's visit on that day, in a revision that the protocol's bundle judges."""
-    if not session.scalar(select(exists().where(BundleRow.id == protocol.bundle_id))):
-        session.add(BundleRow(id=protocol.bundle_id, protocol=protocol))
+def open_visit(session: Session, eye: EyeRow, day: date, rulebook: Rulebook) -> VisitRow:
+    """The eye's visit on that day, in a revision that the rulebook's bundle judges."""
+    if not session.scalar(select(exists().where(BundleRow.id == rulebook.bundle_id))):
+        session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
         session.flush()
     visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=day)) or VisitRow(
         site=eye.site,
@@ -162,8 +162,8 @@ def open_visit(session: Session, eye: EyeRow, day: date, protocol: Protocol) -> 
         recommendation=Recommendation.RETAKE,
         priority=priority(Recommendation.RETAKE, ()),
     )
-    if visit.bundle_id != protocol.bundle_id:
-        visit.bundle_id, visit.revision = protocol.bundle_id, visit.revision + 1
+    if visit.bundle_id != rulebook.bundle_id:
+        visit.bundle_id, visit.revision = rulebook.bundle_id, visit.revision + 1
         session.add(visit)
         session.flush()
         session.add(

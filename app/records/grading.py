@@ -97,7 +97,7 @@ def next_case(session: Session, caller: Caller) -> Case | None:
     images = session.scalars(
         select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).order_by(ImageRow.id)
     )
-    diseases = session.get_one(BundleRow, visit.bundle_id).protocol.diseases
+    diseases = session.get_one(BundleRow, visit.bundle_id).rulebook.diseases
     return Case(
         visit.id,
         visit.eye.laterality,

@@ -26,14 +26,14 @@ def visit_reports(session: Session, visits: Sequence[VisitRow]) -> list[Report]:
     ids = [visit.id for visit in visits]
     results, reviews = _results(session, ids), _review_rows(session, ids)
     bundles = select(BundleRow).where(BundleRow.id.in_({visit.bundle_id for visit in visits}))
-    protocols = {bundle.id: bundle.protocol for bundle in session.scalars(bundles)}
+    protocols = {bundle.id: bundle.rulebook for bundle in session.scalars(bundles)}
 
     def report(visit: VisitRow) -> Report:
-        images, protocol = results[visit.id], protocols[visit.bundle_id]
+        images, rulebook = results[visit.id], protocols[visit.bundle_id]
         latest = _reviews(reviews[visit.id][:1], visit, [image.image_id for image in images])
         review, eye, doubts = next(iter(latest), None), visit.eye.identity, visit.doubts or ()
         return report_visit(
-            Visit(visit.site, eye, visit.date, visit.revision, protocol, images, review, doubts)
+            Visit(visit.site, eye, visit.date, visit.revision, rulebook, images, review, doubts)
         )
 
     return list(map(report, visits))

@@ -16,7 +16,6 @@ from filelock import FileLock, Timeout
 
 from app.imaging.decode import DICOM
 from app.screening.refusal import Refusal
-from app.settings import Settings
 
 IMAGES = "images"
 _ADDRESS = re.compile("[0-9a-f]{64}")
@@ -72,14 +71,6 @@ class ImageStore(ABC):
 
     @abstractmethod
     def _write(self, sha256: str, file: IO[bytes]) -> None: ...
-
-
-def open_store(settings: Settings) -> ImageStore:
-    if settings.s3_bucket is None:
-        return FolderStore(settings.data_dir / IMAGES)
-    from app.records.bucket import BucketStore
-
-    return BucketStore(settings.s3_bucket, settings.s3_endpoint)
 
 
 def place_of(sha256: str) -> str:

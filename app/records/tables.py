@@ -10,10 +10,10 @@ from app.records.columns import NEVER_REUSING_IDS, Frozen, Searchable, Serial, U
 from app.screening.assessment import Assessment, Heatmap, Side
 from app.screening.identity import Identity, folded
 from app.screening.image import Reason
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation
 from app.screening.review import Doubt, State
 from app.screening.roles import Role
+from app.screening.rulebook import Rulebook
 
 LOTS = 2**31
 STALE = -1
@@ -58,7 +58,7 @@ class BundleRow(Base):
     __tablename__ = "bundles"
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    protocol: Mapped[Protocol] = mapped_column(Frozen(Protocol))
+    rulebook: Mapped[Rulebook] = mapped_column("protocol", Frozen(Rulebook))
     created_at: Mapped[dt.datetime] = mapped_column(default=now)
 
 

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from app.screening.assessment import Assessment, Side
 from app.screening.findings import DecisionRule, Finding
-from app.screening.protocol import Protocol
+from app.screening.rulebook import Rulebook
 
 
 def shows_other_side(image: Assessment, declared: Side | None) -> bool:
@@ -17,28 +17,28 @@ def voting(images: Sequence[Assessment], declared: Side | None) -> list[Assessme
 
 
 def visit_rules(
-    voters: Sequence[Assessment], protocol: Protocol, site: str
+    voters: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> dict[str, DecisionRule]:
     """Where two kinds of camera took part, each disease gets the more sensitive of their rules."""
-    by_camera = [protocol.rules(site, voter.camera) for voter in voters]
+    by_camera = [rulebook.rules(site, voter.camera) for voter in voters]
     return {
         name: min(rules, key=lambda rule: (rule.threshold, rule.present_threshold or 0))
-        for name in protocol.diseases
+        for name in rulebook.diseases
         if (rules := [rules[name] for rules in by_camera if name in rules])
     }
 
 
 def consensus(
-    voters: Sequence[Assessment], protocol: Protocol, site: str
+    voters: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> dict[str, Finding] | None:
     if not voters:
         return None
     findings = {}
-    for name, rule in visit_rules(voters, protocol, site).items():
+    for name, rule in visit_rules(voters, rulebook, site).items():
         scores = [
             voter.scores[name]
             for voter in voters
-            if voter.scores and name in protocol.rules(site, voter.camera)
+            if voter.scores and name in rulebook.rules(site, voter.camera)
         ]
         # fmean sums exactly, so the order of the images cannot move the last digit.
         findings[name] = rule.decide(tuple(map(fmean, zip(*scores, strict=True))))
@@ -46,12 +46,12 @@ def consensus(
 
 
 def consistency(
-    voters: Sequence[Assessment], protocol: Protocol, site: str
+    voters: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> dict[str, bool] | None:
     if len(voters) < 2:
         return None
-    findings = [protocol.findings(site, voter) or {} for voter in voters]
+    findings = [rulebook.findings(site, voter) or {} for voter in voters]
     return {
         name: len({found[name].label for found in findings if name in found}) == 1
-        for name in visit_rules(voters, protocol, site)
+        for name in visit_rules(voters, rulebook, site)
     }

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from app.screening.assessment import Anatomy, Assessment, Camera, Quality
 from app.screening.findings import Finding
-from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
+from app.screening.rulebook import Rulebook
 
 
 class Status(StrEnum):
@@ -54,8 +54,8 @@ def image_id_of(site: str, fingerprint: str) -> str:
     return hashlib.sha256(f"{site}\n{fingerprint}".encode()).hexdigest()[:32]
 
 
-def report_image(result: ImageResult, protocol: Protocol, site: str) -> ImageReport:
-    outcome, heading = result.outcome, (result.image_id, result.file, protocol.bundle_id)
+def report_image(result: ImageResult, rulebook: Rulebook, site: str) -> ImageReport:
+    outcome, heading = result.outcome, (result.image_id, result.file, rulebook.bundle_id)
     if isinstance(outcome, Refusal):
         return ImageReport(*heading, Status.REJECTED, error=Reason(outcome.code, outcome.message))
     return ImageReport(
@@ -64,5 +64,5 @@ def report_image(result: ImageResult, protocol: Protocol, site: str) -> ImageRep
         outcome.camera,
         outcome.quality,
         outcome.anatomy,
-        protocol.findings(site, outcome),
+        rulebook.findings(site, outcome),
     )

@@ -8,7 +8,7 @@ from app.screening.assessment import Assessment, Side
 from app.screening.consensus import consensus, consistency, shows_other_side, voting
 from app.screening.findings import Finding, Label
 from app.screening.image import Reason
-from app.screening.protocol import Protocol
+from app.screening.rulebook import Rulebook
 
 REPEATED_FAILURES = 3
 """DLIFS suspects the optical media after this many poor images."""
@@ -45,16 +45,16 @@ class Verdict:
 
 
 def judge(
-    images: Sequence[Assessment], declared: Side | None, protocol: Protocol, site: str
+    images: Sequence[Assessment], declared: Side | None, rulebook: Rulebook, site: str
 ) -> Verdict:
     voters = voting(images, declared)
-    findings = consensus(voters, protocol, site)
-    agreement = consistency(voters, protocol, site)
+    findings = consensus(voters, rulebook, site)
+    agreement = consistency(voters, rulebook, site)
     reasons = (
-        *_of_findings(findings or {}, agreement or {}, protocol),
+        *_of_findings(findings or {}, agreement or {}, rulebook),
         *_of_quality(images),
         *_of_sides(images, declared),
-        *_of_validation(images, protocol, site),
+        *_of_validation(images, rulebook, site),
     )
     reasons = tuple(sorted(reasons, key=lambda reason: list(_CALLS_FOR).index(reason.code)))
     recommendation = _CALLS_FOR[reasons[0].code] if reasons else Recommendation.NO_REFERRAL
@@ -78,10 +78,10 @@ PRIORITIES = {
 
 
 def _of_findings(
-    findings: dict[str, Finding], agreement: dict[str, bool], protocol: Protocol
+    findings: dict[str, Finding], agreement: dict[str, bool], rulebook: Rulebook
 ) -> Iterator[Reason]:
     for name, finding in findings.items():
-        title = protocol.diseases[name].title
+        title = rulebook.diseases[name].title
         if finding.label is not Label.ABSENT:
             yield Reason(f"finding_{finding.label}", f"{title}: {finding.label}.")
         if not agreement.get(name, True):
@@ -113,9 +113,9 @@ def _of_sides(images: Sequence[Assessment], declared: Side | None) -> Iterator[R
         )
 
 
-def _of_validation(images: Sequence[Assessment], protocol: Protocol, site: str) -> Iterator[Reason]:
+def _of_validation(images: Sequence[Assessment], rulebook: Rulebook, site: str) -> Iterator[Reason]:
     gradable = [image for image in images if image.quality.gradable]
-    if not all(protocol.is_validated(site, image.camera) for image in gradable or images):
+    if not all(rulebook.is_validated(site, image.camera) for image in gradable or images):
         yield Reason(
             "not_validated",
             "The models are not validated for this site and kind of camera, "

@@ -9,9 +9,9 @@ from app.screening.consensus import visit_rules, voting
 from app.screening.findings import Finding, Label
 from app.screening.identity import Identity
 from app.screening.image import ImageReport, ImageResult, Reason, report_image
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, judge
 from app.screening.review import Doubt, Review, State, conclude
+from app.screening.rulebook import Rulebook
 from app.screening.scope import Scope, describe_scope
 
 
@@ -23,7 +23,7 @@ class Visit:
     eye: Identity
     date: datetime.date
     revision: int
-    protocol: Protocol
+    rulebook: Rulebook
     results: Sequence[ImageResult]
     review: Review | None = None
     doubts: tuple[Doubt, ...] = ()
@@ -69,18 +69,18 @@ class Report:
 
 
 def report_visit(visit: Visit) -> Report:
-    protocol, site, side = visit.protocol, visit.site, visit.eye.laterality
+    rulebook, site, side = visit.rulebook, visit.site, visit.eye.laterality
     results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
     images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
-    verdict = judge(images, side, protocol, site)
+    verdict = judge(images, side, rulebook, site)
     outcome = conclude(verdict, visit.review, visit.doubts, emptied=not results)
-    rules = visit_rules(voting(images, side), protocol, site)
+    rules = visit_rules(voting(images, side), rulebook, site)
     return Report(
         eye_id=visit.eye.resolve(),
         patient_id=visit.eye.patient_id,
         laterality=side,
         visit=VisitSummary(visit.date, len(images), sum(i.quality.gradable for i in images)),
-        model=protocol.bundle_id,
+        model=rulebook.bundle_id,
         revision=visit.revision,
         consensus=verdict.consensus,
         consistency=verdict.consistency,
@@ -89,8 +89,8 @@ def report_visit(visit: Visit) -> Report:
         machine_recommendation=verdict.recommendation,
         review=visit.review,
         state=outcome.state,
-        scope=describe_scope(rules, images, protocol, site),
-        images=tuple(report_image(result, protocol, site) for result in results),
+        scope=describe_scope(rules, images, rulebook, site),
+        images=tuple(report_image(result, rulebook, site) for result in results),
     )
 
 

@@ -131,7 +131,7 @@ _UNREVIEWED = {Recommendation.RETAKE: State.RETAKE, Recommendation.NO_REFERRAL: 
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Conclusion:
     recommendation: Recommendation
     reasons: tuple[Reason, ...]
     state: State
@@ -139,29 +139,29 @@ class Outcome:
 
 def conclude(
     machine: Verdict, review: Review | None, raised: Sequence[Doubt], *, emptied: bool = False
-) -> Outcome:
+) -> Conclusion:
     """The final recommendation. An `emptied` visit has none, unless a clinician's word stands."""
     withdrawn = REFERRAL_WITHDRAWN.code
     raised = [doubt for doubt in raised if emptied or doubt.code != withdrawn]
     outcome = _conclude(machine, review, tuple(d.reason for d in raised if not d.is_met_by(review)))
     asked_for = outcome.state.reviewed and outcome.recommendation != Recommendation.NO_REFERRAL
     if emptied and not asked_for and not any(doubt.code == withdrawn for doubt in raised):
-        return Outcome(machine.recommendation, machine.reasons, State.EMPTY)
+        return Conclusion(machine.recommendation, machine.reasons, State.EMPTY)
     return outcome
 
 
-def _conclude(machine: Verdict, review: Review | None, doubts: tuple[Reason, ...]) -> Outcome:
+def _conclude(machine: Verdict, review: Review | None, doubts: tuple[Reason, ...]) -> Conclusion:
     if review and review.current and not doubts:
         reviewed = Reason("reviewed", "A clinician set the recommendation.")
         state = State.RECALLED if review.recommendation is Recommendation.RETAKE else State.REVIEWED
-        return Outcome(review.recommendation, (reviewed, *machine.reasons), state)
+        return Conclusion(review.recommendation, (reviewed, *machine.reasons), state)
     if review and not review.current:
         doubts = (REVIEW_OUTDATED, *doubts)
     if not doubts:
         state = _UNREVIEWED.get(machine.recommendation, State.OPEN)
-        return Outcome(machine.recommendation, machine.reasons, state)
+        return Conclusion(machine.recommendation, machine.reasons, state)
     # Only a clinician can take back a clinician's referral.
     referred = review is not None and review.recommendation is Recommendation.REFER
     floor = Recommendation.REFER if referred else Recommendation.REVIEW
     final = min(machine.recommendation, floor, key=list(Recommendation).index)
-    return Outcome(final, (*doubts, *machine.reasons), State.OPEN)
+    return Conclusion(final, (*doubts, *machine.reasons), State.OPEN)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from app.screening.assessment import Assessment, Camera
 from app.screening.criteria import shortfalls
 from app.screening.findings import DecisionRule
-from app.screening.protocol import Protocol
+from app.screening.rulebook import Rulebook
 from app.screening.validation import Validation
 
 LIMITS = (
@@ -50,9 +50,9 @@ class Scope:
 
 
 def describe_scope(
-    rules: dict[str, DecisionRule], images: Sequence[Assessment], protocol: Protocol, site: str
+    rules: dict[str, DecisionRule], images: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> Scope:
-    diseases = protocol.diseases
+    diseases = rulebook.diseases
     assessed = {
         name: Assessed(disease.title, disease.looked_at, disease.positive_means, rules[name])
         for name, disease in diseases.items()
@@ -61,11 +61,11 @@ def describe_scope(
     omitted = {name: disease.title for name, disease in diseases.items() if name not in rules}
     statements = (*(f"{title}: not assessed." for title in omitted.values()), LIMITS, NOT_A_DEVICE)
     cameras = sorted({image.camera for image in images}, key=str)
-    standings = tuple(_standing(protocol, site, camera) for camera in cameras)
+    standings = tuple(_standing(rulebook, site, camera) for camera in cameras)
     return Scope(assessed, omitted, statements, standings)
 
 
-def _standing(protocol: Protocol, site: str, camera: Camera | None) -> Standing:
-    evidence = protocol.validation(site, camera)
+def _standing(rulebook: Rulebook, site: str, camera: Camera | None) -> Standing:
+    evidence = rulebook.validation(site, camera)
     missed = tuple(shortfalls(evidence)) if evidence else ()
-    return Standing(camera, protocol.is_validated(site, camera), evidence, missed)
+    return Standing(camera, rulebook.is_validated(site, camera), evidence, missed)

@@ -62,7 +62,7 @@ def eye(
 @router.get("/grading")
 def grade_blind(request: Request, caller: Clinician, service: Serving) -> Response:
     queue = grading.queue(caller, service)
-    diseases = service.examiner.protocol.diseases
+    diseases = service.examiner.rulebook.diseases
     return render(
         request, "grading.html", case=queue.case, progress=queue.progress, diseases=diseases
     )

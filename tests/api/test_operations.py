@@ -17,7 +17,7 @@ def test_ready_only_after_warm_up(make_settings):
         client = TestClient(create_app(service))
         assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
         with client:
-            assert client.get("/readyz").json()["model"] == service.examiner.protocol.bundle_id
+            assert client.get("/readyz").json()["model"] == service.examiner.rulebook.bundle_id
 
 
 def test_a_broken_database_gives_503_and_logs_no_id(clinic, caplog):
@@ -57,7 +57,7 @@ def test_metrics_count_the_work_and_name_no_eye(clinic):
         ("inconsistent_eyes_total", "glaucoma"): 1,
         ("stage_seconds_count", "gate"): 5,
         ("stage_seconds_count", "detect"): 4,
-        ("bundle_info", clinic.service.examiner.protocol.bundle_id, "CPUExecutionProvider"): 1,
+        ("bundle_info", clinic.service.examiner.rulebook.bundle_id, "CPUExecutionProvider"): 1,
     }
     assert {key: samples.get(key) for key in expected} == expected
     assert "secret" not in page

@@ -3,7 +3,8 @@ from io import BytesIO
 
 import pytest
 
-from app.records.store import open_store, place_of
+from app.records.store import place_of
+from app.records.stores import open_store
 from tests.clinic import free_port
 from tests.programs import program
 from tests.servers import running, wait_for

@@ -3,7 +3,8 @@ from io import BytesIO
 
 import pytest
 
-from app.records.store import FolderStore, open_store, writing_durably
+from app.records.store import FolderStore, writing_durably
+from app.records.stores import open_store
 from tests.clinic import free_port
 from tests.pictures import photograph
 

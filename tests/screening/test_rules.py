@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from app.screening.assessment import Anatomy, Assessment, Camera, Quality, Side
 from app.screening.criteria import shortfalls, wilson_lower_bound
 from app.screening.findings import DecisionRule
-from app.screening.protocol import Protocol
 from app.screening.recommendation import judge, priority
+from app.screening.rulebook import Rulebook
 from app.screening.validation import Tally
 from tests.bundles import CATALOGUE, RULE, evidence
 
@@ -24,7 +24,7 @@ def image(glaucoma=0.1, side=None, camera=WIDE):
 
 
 def verdict(images, declared=LEFT, validations=(EVIDENCE,)):
-    return judge(images, declared, Protocol("b", "w", CATALOGUE, validations), "default")
+    return judge(images, declared, Rulebook("b", "w", CATALOGUE, validations), "default")
 
 
 @pytest.mark.parametrize(

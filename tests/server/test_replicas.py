@@ -17,7 +17,7 @@ import pytest
 from app.dicom.outbox import Outbox
 from app.records.backup import addresses
 from app.records.database import Database, newest_schema
-from app.records.store import open_store
+from app.records.stores import open_store
 from tests.clinic import as_server, eventually
 from tests.dicoms import optos
 from tests.histories import every_report, every_row, make_history

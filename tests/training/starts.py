@@ -1,4 +1,4 @@
-"""A tiny bundle of the shipped one's shape: a gate that finds landmarks, and a pole detector."""
+"""A tiny bundle of the first release's shape: a gate that finds landmarks, and a pole detector."""
 
 import shutil
 
@@ -9,8 +9,10 @@ from app.imaging.views import LandmarkView
 from app.inference.bundle import Bundle
 from app.inference.manifest import DetectorSpec, GateSpec
 from tests.bundles import GATE, save_graph
-from training.detector.small import PoleDetector
-from training.export.bundle import write_bundle
+from tests.pictures import DISEASES
+from training.networks.registered import TopPlacesDetector
+from training.recipes.schema import NetworkRecipe
+from training.train.bundle import write_bundle
 
 _OUTPUTS = (
     "float[N,3] criteria, float[N,8] causes, float[N,3] kind, "
@@ -48,15 +50,19 @@ def shipped_in_miniature(folder, tiny):
     for name in ("pole.onnx", "pole.int8.onnx"):
         shutil.copy(tiny / "detector.onnx", folder / name)
     torch.manual_seed(0)
-    network = PoleDetector("test_convnext", False, ["macular_edema", "diabetic_retinopathy"])
+    diseases = {name: {"title": name, "positive_means": ""} for name in DISEASES[:2]}
+    schedule = {"epochs": 1, "batch_size": 1, "learning_rate": 1, "augmentation": {}}
+    model = {"model": "top_places", "backbone": "test_convnext", "pretrained": False}
+    network = TopPlacesDetector(NetworkRecipe(view=view, diseases=diseases, **schedule, **model))
     torch.nn.init.constant_(network.evidence.bias, 3)
-    save_file({k: v.half() for k, v in network.state_dict().items()}, folder / "pole.safetensors")
+    weights = {name: value.half() for name, value in network.named_parameters()}
+    save_file(weights, folder / "pole.safetensors")
     gate = GateSpec(file="gate.onnx", view=old.gate.view, close_up=view, threshold=0.5)
     pole = DetectorSpec(
         file="pole.onnx",
         int8_file="pole.int8.onnx",
         view=view,
-        diseases={name: old.diseases[name] for name in network.diseases},
+        diseases={name: old.diseases[name] for name in diseases},
         recipe={"backbone": "test_convnext"},
     )
     return write_bundle(folder, gate, [pole], list(folder.iterdir())).folder

@@ -6,22 +6,29 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from app.exchange.coding import Split
 from app.exchange.labels import read_labels
 from app.imaging.decode import decode
-from app.imaging.views import WholeView, see
+from app.imaging.views import LandmarkView, WholeView, see
 from app.screening.findings import Label
 from app.screening.refusal import Refusal
-from tests.pictures import photograph
+from tests.pictures import encode, photograph
 from tests.tables import Table
-from training.data.cache import cache_images
+from training.data import cache as caching
+from training.data.cache import Cache
 from training.data.cohort import distinct_cases
-from training.data.lessons import TableLessons, augment, pack
-from training.data.splits import DLIFS_SHARES, split_by_person, trust_split, with_validation
+from training.data.examples import Examples
+from training.data.sampling import Draw, Sampler, pack
+from training.data.splits import split_cases, trust_split, with_validation
+from training.data.targets import classes
 from training.recipes.loading import load_recipe
-from training.recipes.schema import Augmentation
-from training.runs import WHOLE, cache_whole
+from training.recipes.schema import UNKNOWN
+
+
+def network(*changes):
+    return load_recipe("trustdetector", changes).networks["trustdetector"]
 
 
 def cases(tmp_path, rows):
@@ -52,7 +59,7 @@ def test_trustdetectors_split_is_stratified_and_keeps_unclear_eyes_out_of_traini
 
 def test_no_patient_spans_two_splits_unless_asked(tmp_path):
     found = cases(tmp_path, [f"p{n},{s},{int(s == 'L')}," for n in range(60) for s in "LLR"])
-    by_person = split_by_person(found, ["d"], DLIFS_SHARES)
+    by_person = split_cases(load_recipe("dlifs"), found, ["d"])
     assert sizes(by_person) == [126, 27, 27]
     assert max(people(by_person).values()) == max(people(trust_split(found, ["d"])).values()) == 1
     assert max(people(trust_split(found, ["d"], by_patient=False)).values()) > 1
@@ -68,17 +75,53 @@ def test_a_split_column_overrides_and_validation_comes_from_training_alone(tmp_p
 @given(st.lists(st.integers(1, 11), min_size=1, max_size=30), st.integers(2, 8))
 def test_a_batch_holds_all_of_an_eyes_images_that_fit_and_an_epoch_each_image_once(counts, size):
     eyes = [[(eye, n) for n in range(count)] for eye, count in enumerate(counts)]
-    batches = pack(eyes, size, np.random.default_rng(0))
+    packed = pack(eyes, size, np.random.default_rng(0))
+    batches = [[image for eye in batch for image in eye] for batch in packed]
     assert sorted(image for batch in batches for image in batch) == [i for e in eyes for i in e]
     assert max(map(len, batches)) <= size
     for eye in (eye for eye in eyes if len(eye) <= size):
         assert any(set(eye) <= set(batch) for batch in batches)
 
 
-def test_augmentation_crops_at_random_flips_both_ways_and_brightens():
+def test_a_mix_draws_each_source_by_its_share_and_each_label_evenly_in_pairs(tmp_path):
+    rows = [f"{n}.jpg,{n // 2},{'ab'[n < 20]},{int(n < 4)}" for n in range(100)]
+    (tmp_path / "t.csv").write_text("\n".join(["image,eye,set,glaucoma", *rows]))
+    found = distinct_cases(read_labels(tmp_path / "t.csv", ["glaucoma"], need_files=False), {})
+    mix = "mix=[{where={set=['b']}, share=3, balance=['glaucoma']}, {share=1}]"
+    sampler = Sampler(found, network(mix, "agreement=1", "batches_per_epoch=100"))
+    draws = [draw for batch in sampler.batches(np.random.default_rng(0)) for draw in batch]
+    drawn = [sampler.cases[draw.case] for draw in draws]
+    shares = Counter((case.cell("set"), case.cell("glaucoma")) for case in drawn)
+    expected = {("b", "1"): 1200, ("b", "0"): 1200, ("a", "0"): 800}
+    assert shares == pytest.approx(expected, rel=0.1)
+    assert [case.image.eye for case in drawn[::2]] == [case.image.eye for case in drawn[1::2]]
+    assert [draw.eye for draw in draws[::2]] == [draw.eye for draw in draws[1::2]]
+
+
+@pytest.mark.parametrize(
+    ("grade", "expected"),
+    [
+        ("none", [0, 0, 0]),
+        ("mild", [1, 0, 0]),
+        ("R2", [1, 1, UNKNOWN]),
+        ("npdr", [1, UNKNOWN, UNKNOWN]),
+        ("proliferative", [1, 1, 1]),
+        ("", [UNKNOWN] * 3),
+    ],
+)
+def test_a_grade_teaches_only_the_heads_that_it_decides(tmp_path, grade, expected):
+    (tmp_path / "t.csv").write_text(f"image,d_grade\na.jpg,{grade}")
+    (image,) = read_labels(tmp_path / "t.csv", ["d"], need_files=False).images
+    assert classes(image, {"d": "graded"}) == expected
+
+
+def test_augmentation_crops_at_random_flips_both_ways_and_brightens(tmp_path):
     pixels = np.random.default_rng(0).integers(200, size=(4, 8, 3), dtype=np.uint8)
-    how, rng = Augmentation(rotation=0, brightness=(2, 2)), np.random.default_rng(0)
-    seen = {augment(pixels, WholeView(6, 4, "height"), how, rng).tobytes() for _ in range(200)}
+    table = read_labels(Table(tmp_path).eyes(1).save(), ["glaucoma"])
+    table.images[0].path.write_bytes(encode(Image.fromarray(pixels), "PNG"))
+    recipe = network("view={width=6, height=4, fit='height'}", "augmentation={brightness=[2, 2]}")
+    examples = Examples(Cache(tmp_path).survey(table), Cache(tmp_path), recipe)
+    seen = {examples[Draw(0, seed, 0)]["image"].tobytes() for seed in range(200)}
     bright = np.minimum(2 * pixels.astype(int), 255).astype(np.uint8)
     assert seen == {
         bright[:, left : left + 6][::down, ::across].tobytes()
@@ -88,26 +131,34 @@ def test_augmentation_crops_at_random_flips_both_ways_and_brightens():
     }
 
 
-@pytest.mark.parametrize("size", [(390, 307), (307, 307), (500, 300)])
-def test_training_is_scored_on_the_view_that_the_service_cuts(tmp_path, size):
-    table = read_labels(Table(tmp_path).eyes(1, "glaucoma", size=size).save(), [])
-    view = WholeView(80, 64, "height")
-    cache = cache_whole(table, view, tmp_path)
-    lessons = TableLessons(cache.cases, cache, WHOLE, view, {}, load_recipe("trustdetector"))
-    served = see(view, decode(table.images[0].path.read_bytes()).pixels)
-    assert np.abs(lessons.plain(cache.cases[0]).astype(int) - served).mean() < 0.5
+@pytest.mark.parametrize("size", [(390, 307), (307, 307)])
+@pytest.mark.parametrize("view", [WholeView(80, 64, "height"), LandmarkView(64, 2.6, 0.85, 16)])
+def test_training_is_scored_on_the_view_that_the_service_cuts(tmp_path, size, view):
+    marks = {"disc_x": 0.3, "disc_y": 0.5, "fovea_x": 0.57, "fovea_y": 0.52}
+    table = read_labels(
+        Table(tmp_path).eyes(1, "glaucoma", size=size, **marks).save(), ["glaucoma"]
+    )
+    (case,) = Cache(tmp_path).survey(table)
+    (plain,) = Examples(
+        [case], Cache(tmp_path), network().model_copy(update={"view": view})
+    ).plain()
+    served = see(view, decode(case.image.path.read_bytes()).pixels, case.sighting.landmarks)
+    assert case.sighting.landmarks.disc == (0.3 * size[0], 0.5 * size[1])
+    assert (plain == served).all()
 
 
-def test_an_image_is_decoded_once_until_it_or_its_view_changes(tmp_path):
-    table, decoded = read_labels(Table(tmp_path).eyes(3).save(), []), []
+def test_a_view_is_cut_once_until_it_or_its_image_changes(tmp_path, monkeypatch):
+    table, cache, cuts = read_labels(Table(tmp_path).eyes(3).save(), []), Cache(tmp_path), []
+    monkeypatch.setattr(caching, "see", lambda *given: cuts.append(given) or see(*given))
 
-    def count(how):
-        cache_images(table, tmp_path, lambda p: decoded.append(p) or {"v": np.zeros(1)}, how)
-        return len(decoded)
+    def count(side):
+        for case in cache.survey(table):
+            cache.view(case, WholeView(side, side, "pad"))
+        return len(cuts)
 
-    assert (count("a"), count("a"), count("b")) == (3, 3, 6)
+    assert (count(8), count(8), count(9)) == (3, 3, 6)
     (tmp_path / "1.jpg").write_bytes(photograph(99))
-    assert count("b") == 7
+    assert count(9) == 7
 
 
 def test_damaged_images_are_reported_by_row(tmp_path):
@@ -115,4 +166,4 @@ def test_damaged_images_are_reported_by_row(tmp_path):
     (tmp_path / "0.jpg").write_bytes(b"")
     (tmp_path / "2.jpg").write_bytes(photograph()[:900])
     with pytest.raises(Refusal, match=r"row 2: The file is empty.*\n  row 4: .*truncated"):
-        cache_whole(table, WholeView(8, 8, "pad"), tmp_path)
+        Cache(tmp_path).survey(table)

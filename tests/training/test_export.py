@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from app.inference.runtime import Session
-from training.export.onnx_file import ParityError, export
+from training.train.onnx_file import ParityError, export
 
 SAMPLES = list(np.random.default_rng(0).integers(256, size=(3, 8, 8, 3), dtype=np.uint8))
 

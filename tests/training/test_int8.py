@@ -8,12 +8,16 @@ from app.imaging.views import WholeView, see
 from app.inference.bundle import Bundle
 from app.inference.runtime import Session
 from app.sample import SAMPLE_IMAGE
-from training.detector.small import PoleDetector, with_matrices
+from training.networks.registered import DiscDetector
+from training.networks.trunks import with_matrices
+from training.recipes.loading import load_recipe
 
 
 def test_matrices_answer_as_the_convolutions_did():
     torch.manual_seed(0)
-    network = PoleDetector("convnext_atto", False, ["disease"]).eval()
+    network = DiscDetector(
+        load_recipe("shipped", ["disc.pretrained=false"]).networks["disc"]
+    ).eval()
     for name, weights in network.named_parameters():
         if name.endswith("gamma"):
             # As initialised, a block adds next to nothing.

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from app.screening.refusal import Refusal
-from training.loop import fit
 from training.recipes.schema import Schedule
+from training.train.loop import fit
 
 
 class Line(nn.Module):
@@ -23,18 +23,16 @@ class Line(nn.Module):
 
 class Points:
     def batches(self, rng):
-        return rng.permutation(8).reshape(2, 4).tolist()
+        return (rng.permutation(8) + rng.random(8)).reshape(2, 4).tolist()
 
-    def example(self, index, rng):
-        return {"x": np.float32(index + rng.random())}
+    def __getitem__(self, x):
+        return {"x": np.float32(x)}
 
 
-def train(folder, validate=lambda line: {}, patience=None, model=Line, decay=True, **changes):
+def train(folder, validate=lambda line: {}, model=Line, **changes):
     line = model()
     schedule = Schedule(**{"epochs": 4, "batch_size": 4, "learning_rate": 0.1} | changes)
-    groups = [{"params": line.parameters()}]
-    options = {"patience": patience, "decay": decay}
-    fit(line, groups, Points(), schedule, folder, lambda: validate(line), **options)
+    fit(line, line, Points(), schedule, folder, lambda: validate(line))
     return line.slope.item()
 
 
@@ -75,7 +73,7 @@ class Climb(Line):
 
 @pytest.mark.parametrize("decay", [True, False])
 def test_the_rate_warms_up_in_a_line_and_then_follows_a_cosine_or_stays(tmp_path, decay):
-    train(tmp_path, lambda line: {"at": line.slope.item()}, None, Climb, decay, warmup_epochs=1)
+    train(tmp_path, lambda line: {"at": line.slope.item()}, Climb, decay=decay, warmup_epochs=1)
     after = [(1 + cos(pi * (step + 0.5) / 6)) / 2 if decay else 1 for step in range(6)]
     expected = 0.1 * np.cumsum([0.25, 0.75, *after])[1::2]
     assert [line["at"] for line in curves(tmp_path)] == pytest.approx(expected, rel=1e-4)
@@ -85,3 +83,16 @@ def test_a_run_that_diverges_says_so_and_saves_nothing(tmp_path):
     with pytest.raises(Refusal, match="diverged"):
         train(tmp_path, learning_rate=1e30)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_first_layers_can_be_frozen_with_their_statistics(tmp_path):
+    class Deep(nn.Sequential):
+        def forward(self, batch):
+            return {"error": super().forward(batch["x"][:, None]).square().mean()}
+
+    deep = Deep(nn.BatchNorm1d(1), nn.Linear(1, 1))
+    before = {name: value.clone() for name, value in deep.state_dict().items()}
+    schedule = Schedule(epochs=1, batch_size=4, learning_rate=0.1, frozen=0.5)
+    fit(deep, deep, Points(), schedule, tmp_path)
+    changed = {name for name, value in deep.state_dict().items() if (value != before[name]).any()}
+    assert changed == {"1.weight", "1.bias"}

@@ -8,10 +8,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from training.detector import losses
-from training.detector.losses import UNKNOWN
-from training.detector.objective import Detector, Reading, TrustObjective
-from training.dlifs import binary_cross_entropy
+from training.networks import losses
+from training.networks.detector import Detector, Reading
+from training.networks.objective import DlifsObjective, TrustObjective
+from training.recipes.loading import load_recipe
+from training.recipes.schema import UNKNOWN
 
 GRADES = st.lists(st.sampled_from([0, 1, 2, UNKNOWN]), min_size=1, max_size=7)
 
@@ -98,7 +99,8 @@ class Features(Detector):
 def test_the_total_is_equation_5(eyes):
     ratios = {"edema": [0.9, 0.1], "glaucoma": [0.7, 0.1, 0.2]}
     labels = {"edema": [1, 1, 1, 0, 0, UNKNOWN], "glaucoma": [0, 0, 0, 1, 1, 2]}
-    objective, x = TrustObjective(Features(), ratios, alpha=0.2, beta=0.1), noise(6, 5).float()
+    paper = load_recipe("trustdetector").networks["trustdetector"]
+    objective, x = TrustObjective(Features({}), [*ratios.values()], paper), noise(6, 5).float()
     columns = torch.tensor(list(labels.values())).T
     batch = {"image": x, "eye": torch.tensor(eyes), "labels": columns, "severity": columns}
 
@@ -107,15 +109,41 @@ def test_the_total_is_equation_5(eyes):
         for projection in (objective.eye_projection, objective.rank_projection)
     )
     expected = 0.2 * equation_3(u, eyes)
-    for disease, logits in Features().read(x).logits.items():
+    for disease, logits in Features({}).read(x).logits.items():
         expected += equation_2(logits.softmax(1).tolist(), labels[disease], ratios[disease])
         expected += 0.1 * equation_4(v, labels[disease])
     assert sum(objective(batch).values()).item() == pytest.approx(expected, rel=1e-5)
     assert len(u[0]) == len(v[0]) == 128 and u != v
 
 
+class Scores(Detector):
+    def read(self, image):
+        return Reading(image, self.two_classes(image))
+
+
 def test_dlifs_loss_is_binary_cross_entropy():
-    logits = torch.tensor([[0, 2.0], [0, -0.5], [0, 9.0]])
+    batch = {
+        "image": torch.tensor([[2], [-0.5], [9]]),
+        "labels": torch.tensor([[1], [0], [UNKNOWN]]),
+    }
     expected = -(log(1 / (1 + exp(-2))) + log(1 - 1 / (1 + exp(0.5)))) / 2
-    found = binary_cross_entropy(logits, torch.tensor([1, 0, UNKNOWN]))
-    assert found.item() == pytest.approx(expected)
+    assert DlifsObjective(Scores({"poor": "binary"}))(batch)["bce"].item() == pytest.approx(
+        expected
+    )
+
+
+def test_disagreement_is_the_symmetric_divergence_within_each_eye():
+    a, b, _, _ = (torch.distributions.Categorical(logits=row) for row in noise(4, 2))
+    expected = torch.distributions.kl_divergence(a, b) + torch.distributions.kl_divergence(b, a)
+    torch.testing.assert_close(
+        losses.disagreement(noise(4, 2), torch.tensor([7, 7, 8, 9])), expected
+    )
+
+
+@given(st.lists(st.floats(-9, 9), min_size=3, max_size=3))
+def test_grades_are_never_out_of_order_whatever_their_heads_say(logits):
+    (scores,) = Scores({"d": "graded"})(torch.tensor([logits]))["d"]
+    assert scores.min() >= 0 and scores.sum() == pytest.approx(1)
+    at_least = [scores[grade:].sum().item() for grade in (1, 2, 3)]
+    expected = [1 / (1 + exp(-max(logits[grade:]))) for grade in range(3)]
+    assert at_least == pytest.approx(expected, abs=1e-6)

@@ -2,18 +2,19 @@
 
 import pytest
 
+from app.exchange.coding import Split
 from app.inference.bundle import SHIPPED, Bundle
-from app.inference.networks import Networks
-from training.card import diseases, gate
-from training.card.not_retinas import on_other_pictures
-from training.card.reader import Reader
-from training.card.sections import rewrite_figures
-from training.data.public import read_public_sets
+from training.data.public import read_public
+from training.evaluation.card import diseases, gate
+from training.evaluation.card.not_retinas import on_other_pictures
+from training.evaluation.card.reader import Reader
+from training.evaluation.card.sections import rewrite_figures
 
 
 @pytest.fixture(scope="module")
-def reader(test_data):
-    return Reader(Networks(Bundle.open(), 2, "cpu"), read_public_sets(test_data), "test")
+def reader(test_data, tmp_path_factory):
+    work = tmp_path_factory.mktemp("card")
+    return Reader(Bundle.open(), read_public(test_data, work), [Split.TEST], work, threads=2)
 
 
 def values(figures):
@@ -37,21 +38,22 @@ def test_only_the_figures_are_rewritten(tmp_path):
 
 
 def test_no_patient_is_in_two_splits_and_hrf_is_only_tested_on(reader):
-    splits = {(image.patient, image.split) for image in reader.images}
+    splits = {(image.person, image.split) for image in reader.table.images}
     assert len(splits) == len({patient for patient, _ in splits})
-    assert {image.split for image in reader.images if image.source == "hrf"} == {"test"}
+    assert {case.image.split for case in reader.cases("hrf")} == {"test"}
 
 
 def test_retinopathy_and_edema_keep_their_floor(reader):
     found = values(diseases.on_labelled_sets(reader))
-    assert found["Retinopathy AUC", "IDRiD test"] >= 0.88
-    assert found["Edema AUC", "IDRiD test"] >= 0.88
+    assert found["Moderate or worse: AUC", "IDRiD"] >= 0.88
+    assert found["Edema: AUC", "IDRiD"] >= 0.88
 
 
 def test_the_gate_passes_good_images_of_unseen_optos_eyes(reader):
-    passed = next(gate.on_real_images(reader))
-    assert (passed.what, passed.value >= 0.85) == ("Good images passed", True)
+    assert (
+        values(gate.on_real_images(reader))["Good images passed", "Optos, model-labelled"] >= 0.85
+    )
 
 
-def test_what_is_no_retina_gets_no_finding(reader):
-    assert next(on_other_pictures(reader)).value == 1
+def test_what_is_no_retina_or_false_colour_gets_no_finding(reader):
+    assert [f.value for f in on_other_pictures(reader) if f.what == "No finding given"] == [1, 1]

@@ -16,7 +16,7 @@ from tests.clinic import eventually, free_port
 from tests.pictures import DISEASES, encode, photograph, picture
 from tests.tables import Table, lab, settings
 from tests.training.starts import shipped_in_miniature
-from training.gate.saliency import load_dlifs, saliency
+from training.evaluation.saliency import load_dlifs, saliency
 
 pytestmark = pytest.mark.trains
 TINY = {"backbone": "test_resnet", "pretrained": "false", "workers": 0, "batch_size": 8}

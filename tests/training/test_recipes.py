@@ -1,16 +1,26 @@
 """What recipes say, and what is refused before any training."""
 
+from pathlib import Path
+
 import pytest
 
+from app.exchange.labels import read_labels
 from app.imaging.views import WholeView
+from tests.pictures import photograph
 from tests.tables import Table, lab
 from training.recipes.loading import load_recipe
+from training.train.planning import plan
 
 TINY = "--set", "view={width=8, height=8, fit='pad'}", "--set", "pretrained=false"
 
 
+def network(name, *changes):
+    (only,) = load_recipe(name, changes).networks.values()
+    return only
+
+
 def test_the_paper_recipes_hold_the_papers_numbers():
-    trust, gate = load_recipe("trustdetector"), load_recipe("dlifs")
+    trust, gate = network("trustdetector"), network("dlifs")
     assert (trust.backbone, trust.view) == ("convnext_tiny.fb_in22k", WholeView(640, 512, "height"))
     assert (trust.epochs, trust.warmup_epochs, trust.batch_size) == (150, 20, 32)
     assert (trust.learning_rate, trust.weight_decay) == (5e-5, 0.05)
@@ -19,14 +29,22 @@ def test_the_paper_recipes_hold_the_papers_numbers():
     assert (gate.augmentation.rotation, gate.augmentation.brightness) == (90, (0.8, 1.6))
     assert gate.view == WholeView(512, 512, "stretch")
     for name in ("ldrb", "gon", "red"):
-        assert load_recipe(name, ["diseases={}"]) == gate
+        assert network(name, "diseases={}") == gate
 
 
 def test_a_users_recipe_extends_a_built_in_one(tmp_path):
     (tmp_path / "mine.toml").write_text('\ufeffextends = "gon"\nepochs = 3', encoding="utf-8")
-    recipe = load_recipe(str(tmp_path / "mine.toml"), ["view.width=256", "backbone=resnet18"])
+    recipe = network(str(tmp_path / "mine.toml"), "view.width=256", "backbone=resnet18")
     assert (recipe.epochs, recipe.view.width, recipe.backbone) == (3, 256, "resnet18")
     assert list(recipe.diseases) == ["glaucomatous_neuropathy"]
+
+
+def test_whole_recipes_of_the_first_release_load():
+    folder = Path(__file__).with_name("released")
+    assert network(str(folder / "trustdetector.toml")) == network("trustdetector")
+    assert network(str(folder / "dlifs.toml")) == network("dlifs")
+    pole = load_recipe(str(folder / "shipped.toml")).networks["pole"]
+    assert (pole.backbone, pole.refinement.epochs) == ("convnext_atto.d2_in1k", 14)
 
 
 @pytest.mark.parametrize(
@@ -57,3 +75,29 @@ def test_training_never_writes_over_another_bundle(bundle, tmp_path):
     labels = Table(tmp_path).eyes(8, quality="good").eyes(8, quality="poor").save()
     places = "--data", labels, "--out", bundle, "--work", tmp_path, "--models", bundle
     assert "holds another bundle" in lab("train", "dlifs", *places, *TINY, status=1).output
+
+
+def test_a_table_that_cannot_be_split_safely_is_named_before_training(bundle, tmp_path):
+    table = Table(tmp_path).eyes(4)
+    table.rows = [{"image": row["image"], "glaucoma": 0} for row in table.rows]
+    places = "--data", table.save(), "--out", tmp_path / "out", "--work", tmp_path
+    said = lab("train", "trustdetector", *places, "--models", bundle, status=1).stderr
+    assert "neither `patient` nor `eye`, so it cannot be split safely" in said
+
+
+def test_a_run_is_known_by_its_recipe_and_its_data_and_not_by_its_wording(tmp_path):
+    table = Table(tmp_path).eyes(5, "glaucoma", split="train").eyes(5, split="train")
+
+    def name(*changes):
+        recipe = load_recipe("trustdetector", changes)
+        (run,) = plan(recipe, read_labels(table.save(), recipe.diseases), tmp_path)
+        return run.folder.name
+
+    names = [name(), name("seed=1")]
+    assert name("workers=0", "diseases.glaucoma.title=Other") == names[0]
+    table.rows[0]["glaucoma"] = 0
+    names.append(name())
+    (tmp_path / "1.jpg").write_bytes(photograph(99))
+    names.append(name())
+    table.rows[2]["split"] = "validation"
+    assert len({*names, name()}) == 5

@@ -2,7 +2,17 @@
 
 import typer
 
-from training.cli import evaluate, measure, saliency, selective_eating, table, train, validate
+from app.cli import run
+from training.cli import (
+    evaluate,
+    measure,
+    prepare,
+    saliency,
+    selective_eating,
+    table,
+    train,
+    validate,
+)
 
 cli = typer.Typer(
     help="Train, evaluate and validate model bundles.",
@@ -10,6 +20,7 @@ cli = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+cli.command()(prepare.prepare)
 cli.command()(train.train)
 cli.command()(evaluate.evaluate)
 cli.command()(validate.validate)
@@ -19,9 +30,5 @@ cli.command()(saliency.saliency)
 cli.command()(measure.measure)
 
 
-@cli.callback()
-def _group() -> None: ...
-
-
 def main() -> None:
-    cli()
+    run(cli)

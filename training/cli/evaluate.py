@@ -56,11 +56,11 @@ def evaluate(
             answered = paired.of_table(table, theirs)
         else:
             with options.open_examiner(models) as examiner:
-                protocol = examiner.protocol
-                table = read_labels(labels, protocol.diseases, coding, images)
-                table = chosen(table, split, protocol.diseases)
+                rulebook = examiner.rulebook
+                table = options.read_table(labels, rulebook.diseases, images, columns, values)
+                table = chosen(table, split, rulebook.diseases)
                 examined = examine_table(examiner, table)
-            answered = [paired.of_bundle(each, protocol, site) for each in examined]
+            answered = [paired.of_bundle(each, rulebook, site) for each in examined]
             warn_of_seen(examiner.networks.bundle, answered)
         scores = score(answered, table.diseases)
         if plot:

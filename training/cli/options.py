@@ -1,6 +1,6 @@
 """What the commands share: options for tables and bundles, and how they fail."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.cli.failures import explained, load_settings
+from app.exchange.coding import Coding
+from app.exchange.labels import LabelTable, read_labels
 from app.screening.refusal import Refusal
+from training.progress import note
 
 if TYPE_CHECKING:
     from app.inference.bundle import Bundle
@@ -66,6 +69,22 @@ def needing(extra: str) -> Iterator[None]:
                 f"This command needs {error.name}, which is not installed. In the project's "
                 f"folder, run: .venv/bin/pip install -c constraints.txt -e '.[{extra}]'",
             ) from None
+
+
+def read_table(
+    path: Path,
+    diseases: Collection[str],
+    images: Path | None,
+    columns: list[str] | None,
+    values: list[str] | None,
+    extra: Collection[str] = (),
+) -> LabelTable:
+    table = read_labels(
+        path, diseases, Coding.parse(columns or (), values or ()), images, extra=extra
+    )
+    for line in table.notes:
+        note(line)
+    return table
 
 
 def open_bundle(models: Path | None) -> "Bundle":

@@ -20,9 +20,9 @@ def saliency(
     with options.needing("train"):
         from app.imaging.decode import decode
         from app.imaging.views import see
-        from app.pipeline.files import list_files
+        from app.pipeline.folders import list_files
         from app.pipeline.submission import printable
-        from training.gate import saliency as maps
+        from training.evaluation import saliency as maps
 
         network, view = maps.load_dlifs(options.open_bundle(models), of)
         files, failed = list_files(paths), False

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.exchange.coding import Coding, Split
-from app.exchange.labels import read_labels
+from app.exchange.coding import Split
 from app.screening.refusal import Refusal
 from app.settings import DEFAULT_SITE
 from training.cli import options
@@ -34,14 +33,14 @@ def selective_eating(
         from training.evaluation.predictions import answers, of_bundle
         from training.evaluation.selective_eating import by_quality, study
 
-        protocol, coding = examiner.protocol, Coding.parse(columns or (), values or ())
-        table = read_labels(labels, protocol.diseases, coding, images)
-        table = chosen(table, split, protocol.diseases)
+        rulebook = examiner.rulebook
+        table = options.read_table(labels, rulebook.diseases, images, columns, values)
+        table = chosen(table, split, rulebook.diseases)
         if not table.diseases or (labelled_quality and "quality" not in table.columns):
-            wanted = "quality" if table.diseases else " or ".join(protocol.diseases)
+            wanted = "quality" if table.diseases else " or ".join(rulebook.diseases)
             raise Refusal("missing_column", f"{labels.name} has no column {wanted}.")
         examined = past_the_gate(examiner, examine_table(examiner, table))
-        predictions = [of_bundle(each, protocol, site) for each in examined]
+        predictions = [of_bundle(each, rulebook, site) for each in examined]
         warn_of_seen(examiner.networks.bundle, predictions)
         groups = by_quality(predictions, labelled_quality)
         found = study(groups, table.diseases) | {"left_out": len(examined) - len(groups["mixed"])}

@@ -6,8 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from app.exchange.coding import Coding
-from app.exchange.labels import read_labels
 from app.screening.refusal import Refusal
 from training.cli import options
 from training.progress import is_main_process
@@ -34,12 +32,11 @@ def table(
         chosen = load_recipe(recipe, changes or ())
         if chosen.kind != "trustdetector":
             raise Refusal("invalid_recipe", "The tables need a recipe of the kind trustdetector.")
-        coding = Coding.parse(columns or (), values or ())
-        labels = read_labels(data, chosen.diseases, coding, images)
+        labels = options.read_table(data, chosen.diseases, images, columns, values)
 
         from training.cli.output import markdown
         from training.evaluation.metrics import MEANS
-        from training.tables import run_table
+        from training.evaluation.tables import run_table
 
         result = run_table(number, chosen, labels, seeds, work)
     if not is_main_process():

@@ -1,18 +1,18 @@
 """`retina-lab train`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from app.exchange.coding import Coding
-from app.exchange.labels import read_labels
+from app.exchange.coding import Split
+from app.exchange.labels import LabelTable
 from training.cli import options
 
 if TYPE_CHECKING:
-    from training.evaluation.predictions import Prediction
-    from training.runs import Outcome
+    from app.inference.bundle import Bundle
 
 
 def train(
@@ -21,7 +21,7 @@ def train(
         typer.Argument(help="quick, trustdetector, dlifs, ldrb, gon, red, shipped or a TOML file."),
     ],
     data: Annotated[
-        Path, typer.Option(help="The label table. For `shipped`, the folder of public sets.")
+        Path, typer.Option(help="The label table. For `shipped`, also a folder of public sets.")
     ],
     out: Annotated[Path, typer.Option(help="Where to write the bundle.")],
     models: Annotated[
@@ -39,54 +39,57 @@ def train(
 ) -> None:
     """Train, export and write a bundle. Run it again to go on after an interruption."""
     with options.needing("train"):
+        from training.data.public import table_of
         from training.recipes.loading import load_recipe
+        from training.train.adapting import Adaptation
+        from training.train.bundle import check_free
+        from training.train.path import train_bundle
+        from training.train.planning import plan
 
-        chosen = load_recipe(recipe, changes or ())
-        if chosen.kind == "shipped":
-            from training.shipped import build_shipped
-
-            options.say_written(build_shipped(chosen, data, out, work))
-            return
-        start, coding = options.open_bundle(models), Coding.parse(columns or (), values or ())
-        if chosen.kind == "quick":
-            from training.quick import adaptable, build_quick
-
-            diseases = [name for spec in adaptable(start) for name in spec.diseases]
-            table = read_labels(data, diseases, coding, images)
-            outcome = build_quick(chosen, table, start, out, work)
-        else:
-            table = read_labels(data, chosen.diseases, coding, images)
-            from training.dlifs import build_dlifs
-            from training.trustdetector import build_trustdetector
-
-            if chosen.kind == "dlifs":
-                outcome = build_dlifs(chosen, table, start, out, work)
-            else:
-                outcome = build_trustdetector(chosen, table, start, out, work)
-        if outcome:
-            _show(outcome, as_json)
+        start = options.open_bundle(models)
+        chosen = load_recipe(recipe, changes or (), Adaptation(start).sections)
+        labels = table_of(data, work) if chosen.kind == "shipped" else data
+        table = options.read_table(labels, chosen.diseases, images, columns, values, chosen.columns)
+        runs = plan(chosen, table, work, start)
+        if chosen.kind != "shipped":
+            check_free(out, [run.folder.name for run in runs])
+        if bundle := train_bundle(runs, start, out):
+            # The public sets' test split is for `measure` alone, so that no choice is made on it.
+            tested = () if chosen.kind == "shipped" else runs[0].splits[Split.TEST]
+            test = replace(table, images=tuple(case.image for case in tested))
+            before = _scores(start, test) if chosen.kind == "quick" else None
+            _show(bundle, {"before": before, "test": _scores(bundle, test)}, as_json)
 
 
-def _show(outcome: "Outcome", as_json: bool) -> None:
-    from training.cli.output import show_scores
+def _scores(bundle: "Bundle", test: LabelTable) -> dict[str, Any] | None:
+    """As the service reads the images."""
+    from app.screening.refusal import Refusal
+    from app.settings import DEFAULT_SITE
+    from training.evaluation.examination import examine_table
+    from training.evaluation.predictions import of_bundle
     from training.evaluation.scores import score
 
-    tests = {"before": outcome.before, "test": outcome.tested}
-    scores = {
-        name: score(test, list(test[0].labels)) if test and _scorable(test) else None
-        for name, test in tests.items()
-    }
+    with options.open_examiner(bundle.folder) as examiner:
+        examined = examine_table(examiner, test) if test.images else []
+    predictions = [of_bundle(each, examiner.rulebook, DEFAULT_SITE) for each in examined]
+    try:
+        return score(
+            predictions, [name for name in test.diseases if name in bundle.manifest.diseases]
+        )
+    except Refusal:
+        return None
+
+
+def _show(bundle: "Bundle", scores: dict[str, Any], as_json: bool) -> None:
+    from training.cli.output import show_scores
+
     if as_json:
-        print(json.dumps({"bundle": outcome.bundle.id, **scores}, allow_nan=False))
+        print(json.dumps({"bundle": bundle.id, **scores}, allow_nan=False))
         return
     for name, title in (("before", "The starting bundle"), ("test", "The written bundle")):
         if found := scores[name]:
             print(f"\n{title}, on the test split:\n")
             show_scores(found)
-    if not outcome.bundle.manifest.validations:
+    if not bundle.manifest.validations:
         print("\nIt is validated nowhere: it clears no eye until `retina-lab validate` passes it.")
-    options.say_written(outcome.bundle)
-
-
-def _scorable(test: "list[Prediction]") -> bool:
-    return any(p.poor is not None or p.labels.keys() & p.case.image.labels.keys() for p in test)
+    options.say_written(bundle)

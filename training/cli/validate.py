@@ -44,7 +44,7 @@ def validate(
             write_validated,
         )
 
-        bundle, known = examiner.networks.bundle, list(examiner.protocol.diseases)
+        bundle, known = examiner.networks.bundle, list(examiner.rulebook.diseases)
         diseases = _assessed(known, [column_name(name) for name in without or ()])
         check_destination(bundle, out)
         table = read_labels(labels, known, Coding.parse(columns or (), values or ()), images)
@@ -81,7 +81,7 @@ def _show(study: "SiteStudy", same_folder: bool) -> None:
         print(f"{verdict} at site {study.site} for {CAMERAS[camera]}.")
         for line in trial.missing:
             print(f"  - {line}")
-        if trial.missing and not same_folder and study.protocol.is_validated(study.site, camera):
+        if trial.missing and not same_folder and study.rulebook.is_validated(study.site, camera):
             print("The bundle that was tested has earlier evidence for these, and clears eyes.")
         print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
         header = ["", "eyes", "share (95% interval)", "turned back by the gate"]

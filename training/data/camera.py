@@ -5,9 +5,10 @@ from typing import Any, TypeAlias
 import cv2
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from app.imaging.views import Pixels
+from training.recipes.schema import Augmentation
 
 Canvas: TypeAlias = NDArray[Any]
 """float32, on the scale of 0 to 255 for pixels and 0 to 1 for masks."""
@@ -17,8 +18,7 @@ cv2.setNumThreads(0)
 
 
 def to_pixels(canvas: Canvas) -> Pixels:
-    pixels: Pixels = np.clip(canvas + 0.5, 0, 255).astype(np.uint8)
-    return pixels
+    return np.asarray(cv2.convertScaleAbs(np.maximum(canvas, 0)), np.uint8)
 
 
 def blur(canvas: Canvas, sigma: float) -> Canvas:
@@ -36,45 +36,91 @@ def clouds(rng: Generator, side: int, cells: int) -> Canvas:
 
 
 def placement(
-    source: int, side: int, zoom: float, angle: float, shift: Canvas, flip: tuple[float, float]
+    centre: ArrayLike, size: tuple[int, int], scale: float, angle: float, flip: ArrayLike
 ) -> Canvas:
-    """The affine map from a square source to a view. At zoom 1 the source fills the view."""
-    turn = cv2.getRotationMatrix2D((0, 0), angle, zoom * side / source)[:, :2]
-    linear = np.diag(flip) @ turn
-    offset = (side - 1) / 2 + shift * side - linear @ np.full(2, (source - 1) / 2)
-    return np.column_stack([linear, offset])
+    """The affine map that puts a source's `centre` in the middle of a view of `size`."""
+    linear = np.diag(flip) @ cv2.getRotationMatrix2D((0, 0), angle, scale)[:, :2]
+    return np.column_stack([linear, (np.array(size) - 1) / 2 - linear @ np.asarray(centre)])
 
 
-def warp(source: Canvas, matrix: Canvas, side: int, border: int = cv2.BORDER_CONSTANT) -> Canvas:
-    return cv2.warpAffine(source, matrix, (side, side), borderMode=border).astype(np.float32)
+def warp(
+    source: Canvas, matrix: Canvas, size: tuple[int, int], border: int = cv2.BORDER_CONSTANT
+) -> Canvas:
+    return cv2.warpAffine(source, matrix, size, borderMode=border)
 
 
-def recolour(canvas: Canvas, rng: Generator) -> Canvas:
+def has_no_blue(pixels: Pixels) -> bool:
+    """As an Optos's two lasers have none."""
+    return bool(pixels[::8, ::8, 2].mean() < 0.1 * pixels[::8, ::8, 1].mean())
+
+
+def rephotograph(pixels: Pixels, how: Augmentation, rng: Generator) -> Pixels:
+    """Everything in `how` that changes only the picture's look."""
+    optos = lasers = has_no_blue(pixels)
+    if not optos and (lasers := rng.random() < how.two_lasers):
+        pixels = two_lasers(pixels, rng)
+    if rng.random() < how.dust * (1 if lasers else 0.2):
+        pixels = _dust(pixels, rng)
+    if rng.random() < how.other_camera:
+        if rng.random() < 0.2:
+            pixels = blur(pixels, rng.uniform(0.5, 1.5))
+        haze = rng.uniform(0.1, 0.6) * (rng.random() < 0.2)
+        pixels = recolour(_shaded(pixels, rng.uniform(0, 0.2), 4, rng), rng, haze)
+        # An Optos's pole is coarse already.
+        pixels = resample(pixels, rng, coarsest=0.85 if optos else 0.65)
+    factor = rng.uniform(*how.brightness) if rng.random() < how.brightness_probability else 1
+    return np.asarray(cv2.convertScaleAbs(pixels, alpha=factor), np.uint8)
+
+
+def recolour(pixels: Pixels, rng: Generator, haze: float = 0) -> Pixels:
     """Another light source and tone curve."""
     gamma = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.07, 3))
-    mean = np.maximum(canvas[::8, ::8].mean(axis=(0, 1)), 8)
-    gain = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.12, 3))
-    curve = mean * gain * (np.arange(256)[:, None] / mean) ** gamma
-    toned: Canvas = cv2.LUT(to_pixels(canvas), np.minimum(curve, 255).astype(np.float32)[None])
-    return toned
+    gain = np.exp(rng.normal(0, 0.18) + rng.normal(0, 0.12, 3))
+    mean, levels = np.maximum(cv2.mean(pixels)[:3], 8), np.arange(256)[:, None]
+    levels = levels + haze * (mean - levels) * np.clip((levels - 4) / 8, 0, 1)
+    curve = to_pixels((mean * gain * (levels / mean) ** gamma)[None])
+    return np.asarray(cv2.LUT(pixels, curve), np.uint8)
 
 
-def two_lasers(canvas: Canvas, rng: Generator) -> Canvas:
+def two_lasers(pixels: Pixels, rng: Generator) -> Pixels:
     """An Optos's look: dim, no blue, and a red channel that shows the choroid more than lesions."""
-    side = len(canvas)
-    red, green = canvas[..., 0], canvas[..., 1]
-    red = blur(red, rng.uniform(0.5, 3)) * (
-        1 + rng.uniform(0, 0.04) * clouds(rng, side, side // 12)
-    )
-    shade = 1 + rng.uniform(0, 0.15) * clouds(rng, side, 4)
-    red, green = (c * shade * (rng.uniform(45, 120) / (c.mean() + 1)) for c in (red, green))
-    return np.dstack([red, green, np.zeros_like(red)])
+    red, green, _ = cv2.split(_shaded(pixels, rng.uniform(0, 0.15), 4, rng))
+    red = _shaded(blur(red, rng.uniform(0.5, 3)), rng.uniform(0, 0.04), len(red) // 12 + 2, rng)
+    lit = [
+        cv2.convertScaleAbs(c, alpha=rng.uniform(45, 120) / (c.mean() + 1)) for c in (red, green)
+    ]
+    return np.asarray(cv2.merge([*lit, np.zeros_like(red)]), np.uint8)
 
 
-def dust(canvas: Canvas, rng: Generator) -> Canvas:
+def resample(pixels: Pixels, rng: Generator, coarsest: float) -> Pixels:
+    """Another sensor: resolution, noise, sharpening and compression."""
+    size = pixels.shape[1::-1]
+    scale = min(1, rng.uniform(coarsest, 1.25))
+    image: Canvas = cv2.resize(pixels, None, None, scale, scale, cv2.INTER_AREA)
+    if rng.random() < 0.6:
+        grain = rng.standard_normal(image.shape[:2], np.float32) * (image[..., 0] > 3)
+        grains = cv2.merge([grain] * 3)
+        image = cv2.addWeighted(image, 1, grains, 4 * rng.random() ** 2, 0, dtype=cv2.CV_8U)
+    if rng.random() < 0.4:
+        amount = rng.uniform(0, 1.3)
+        image = cv2.addWeighted(image, 1 + amount, blur(image, rng.uniform(0.7, 2.5)), -amount, 0)
+    if rng.random() < 0.5:
+        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 98))]
+        packed = cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), quality)[1]
+        image = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB))
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_CUBIC), np.uint8)
+
+
+def _shaded(pixels: Canvas, depth: float, cells: int, rng: Generator) -> Canvas:
+    """Uneven light."""
+    light = cv2.resize(np.exp(depth * clouds(rng, 8 * cells, cells)), pixels.shape[1::-1])
+    lights = cv2.merge([light] * 3) if pixels.ndim == 3 else light
+    return cv2.multiply(pixels, lights, dtype=cv2.CV_8U)
+
+
+def _dust(pixels: Pixels, rng: Generator) -> Pixels:
     """The specks on an Optos's mirror and the streaks that lashes reflect, which mimic exudates."""
-    side = len(canvas)
-    light = np.zeros((side, side), np.float32)
+    side, light = min(pixels.shape[:2]), np.zeros(pixels.shape[:2], np.float32)
     rows, columns = rng.integers(side, size=(2, int(np.exp(rng.uniform(1, 4.5)))))
     light[rows, columns] = rng.exponential(1.4, len(rows))
     counts = np.array([0, rng.integers(1, 4), rng.integers(8, 40)])
@@ -84,23 +130,6 @@ def dust(canvas: Canvas, rng: Generator) -> Canvas:
         width = 1 + int(rng.random() * (end[1] - start[1]) / 8)
         ends = start.astype(int).tolist(), end.astype(int).tolist()
         cv2.line(light, *ends, (rng.uniform(0.1, 0.8),), width)
-    colour = canvas.mean((0, 1)) * rng.uniform(0.4, 1.2, 3)
-    glint = blur(light, rng.uniform(0.5, 1))[..., None] * colour
-    return np.asarray(canvas + glint * (canvas > 8), np.float32)
-
-
-def resample(canvas: Canvas, rng: Generator, coarsest: float, noise: float) -> Pixels:
-    """Another sensor: resolution, noise, sharpening and compression."""
-    side = len(canvas)
-    coarse = round(side * min(1, rng.uniform(coarsest, 1.25)))
-    canvas = cv2.resize(canvas, (coarse, coarse), interpolation=cv2.INTER_AREA)
-    grain = rng.standard_normal((coarse, coarse, 1), np.float32)
-    canvas = canvas + grain * (canvas > 3) * np.float32(noise * rng.random() ** 2)
-    if rng.random() < 0.4:
-        canvas = canvas + rng.uniform(0, 1.3) * (canvas - blur(canvas, rng.uniform(0.7, 2.5)))
-    pixels = to_pixels(canvas)
-    if rng.random() < 0.4:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(70, 98))]
-        packed = cv2.imencode(".jpg", pixels[..., ::-1], quality)[1]
-        pixels = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR_RGB))
-    return np.asarray(cv2.resize(pixels, (side, side), interpolation=cv2.INTER_CUBIC))
+    glint = blur(light, rng.uniform(0.5, 1)) * (pixels[..., 0] > 8)
+    glints = [glint * level * rng.uniform(0.4, 1.2) for level in cv2.mean(pixels)[:3]]
+    return np.asarray(cv2.add(pixels, cv2.merge(glints), dtype=cv2.CV_8U), np.uint8)

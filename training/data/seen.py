@@ -4,7 +4,7 @@ It is a file in the bundle, of salted and deliberately slow hashes.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,11 +29,7 @@ class Seen(BaseModel):
         return cls.model_validate_json((bundle.folder / SEEN).read_bytes())
 
     def adding(self, cases: Sequence[Case]) -> "Seen":
-        return self.adding_names(name for case in cases for name in _names(case))
-
-    def adding_names(self, names: Iterable[str]) -> "Seen":
-        """A picture's name is `picture FINGERPRINT`."""
-        ordered = sorted(set(names))
+        ordered = sorted({name for case in cases for name in _names(case)})
         salt = self.salt or short_hash("\n".join(ordered).encode())
         return Seen(salt=salt, hashes=sorted({*self.hashes, *(_hash(n, salt) for n in ordered)}))
 

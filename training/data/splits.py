@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from app.exchange.coding import Split
 from training.data.cohort import Case
+from training.recipes.schema import Recipe
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -16,7 +17,6 @@ Splits: TypeAlias = dict[Split, list[Case]]
 
 TRUST_SHARES = {Split.TRAIN: 0.8, Split.VALIDATION: 0.1, Split.TEST: 0.1}
 UNCLEAR_SHARES = {Split.VALIDATION: 2 / 3, Split.TEST: 1 / 3}
-DLIFS_SHARES = {Split.TRAIN: 0.7, Split.VALIDATION: 0.15, Split.TEST: 0.15}
 LEARNING_SHARES = {Split.TRAIN: 0.8, Split.VALIDATION: 0.2}
 
 
@@ -25,6 +25,18 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def split_cases(recipe: Recipe, cases: Sequence[Case], diseases: Sequence[str]) -> Splits:
+    if recipe.kind == "trustdetector":
+        return trust_split(cases, diseases, recipe.split_by == "patient", recipe.train_on_unclear)
+    # Grades made in sight of the machine's answer are no evidence, so none is kept for a test.
+    sighted = {case.person for case in cases if not case.image.blind}
+    test, validation = recipe.test_share, recipe.validation_share
+    shares = {Split.TRAIN: 1 - validation - test, Split.VALIDATION: validation, Split.TEST: test}
+    blind = split_by_person([c for c in cases if c.person not in sighted], diseases, shares)
+    others = split_by_person([c for c in cases if c.person in sighted], diseases, LEARNING_SHARES)
+    return with_validation({split: blind[split] + others[split] for split in Split}, diseases)
 
 
 def trust_split(

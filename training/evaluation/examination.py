@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from app.exchange.labels import LabelTable
 from app.imaging.decode import decode
@@ -9,7 +10,7 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.files import file_upload
 from app.screening.assessment import Assessment
 from app.screening.refusal import Refusal
-from training.data.cohort import Case, distinct_cases
+from training.data.cohort import Case, Sighting, distinct_cases
 from training.progress import tracked
 
 
@@ -22,16 +23,16 @@ class ExaminedCase:
 def examine_table(examiner: Examiner, table: LabelTable) -> list[ExaminedCase]:
     """Each distinct picture, with what the bundle made of it."""
     examined = examiner.examine_all(file_upload(image.path) for image in table.images)
-    outcomes: dict[int, Assessment | Refusal] = {}
-    fingerprints = {}
+    outcomes: dict[Path, Assessment | Refusal] = {}
+    sightings = {}
     for image, outcome in zip(
         table.images, tracked(examined, "Screening", len(table.images)), strict=True
     ):
         if isinstance(outcome, Examined):
-            fingerprints[image.row] = outcome.facts.fingerprint
-        outcomes[image.row] = outcome.assessment if isinstance(outcome, Examined) else outcome
-    cases = distinct_cases(table, fingerprints)
-    return [ExaminedCase(case, outcomes[case.image.row]) for case in cases]
+            sightings[image.path] = Sighting(outcome.facts.fingerprint)
+        outcomes[image.path] = outcome.assessment if isinstance(outcome, Examined) else outcome
+    cases = distinct_cases(table, sightings)
+    return [ExaminedCase(case, outcomes[case.image.path]) for case in cases]
 
 
 def past_the_gate(examiner: Examiner, examined: Sequence[ExaminedCase]) -> list[ExaminedCase]:

@@ -1,6 +1,6 @@
 """TrustDetector's metrics, and DLIFS's, for any system's answers. Needs no torch."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -8,11 +8,11 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix,
 
 from app.screening.findings import Label
 from training.data.splits import grouped
+from training.data.targets import TWO_LEVELS, levels_among
 from training.evaluation.intervals import Estimate, auc, proportion
 
 PAPER_METRICS = ("F1", "Kappa", "Acc", "Con", "AccCon")
 MEANS = tuple(f"m{name}" for name in PAPER_METRICS)
-TWO_LEVELS = (Label.ABSENT, Label.PRESENT)
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,6 @@ class Detection:
 
 def levels(disease: str, answers: Sequence[Answer]) -> tuple[Label, ...]:
     return levels_among(disease, (answer.truth for answer in answers))
-
-
-def levels_among(disease: str, truths: Iterable[Label | None]) -> tuple[Label, ...]:
-    return tuple(Label) if disease == "glaucoma" or Label.SUSPICIOUS in truths else TWO_LEVELS
 
 
 def paper_metrics(disease: str, answers: Sequence[Answer]) -> dict[str, float | None]:

@@ -10,8 +10,8 @@ from app.exchange.image_rows import open_table
 from app.exchange.labels import GENERAL_COLUMNS, LabelledImage, LabelTable
 from app.exchange.sheets import row_faults
 from app.screening.findings import Label
-from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
+from app.screening.rulebook import Rulebook
 from training.data.cohort import Case, distinct_cases
 from training.data.splits import grouped
 from training.evaluation.examination import ExaminedCase
@@ -30,11 +30,11 @@ class Prediction:
     rejection: str | None = None
 
 
-def of_bundle(examined: ExaminedCase, protocol: Protocol, site: str) -> Prediction:
+def of_bundle(examined: ExaminedCase, rulebook: Rulebook, site: str) -> Prediction:
     outcome = examined.outcome
     if isinstance(outcome, Refusal):
         return Prediction(examined.case, rejection=outcome.message)
-    findings = protocol.findings(site, outcome) or {}
+    findings = rulebook.findings(site, outcome) or {}
     return Prediction(
         examined.case,
         {name: finding.label for name, finding in findings.items()},

@@ -1,60 +1,84 @@
 """Finding a recipe, and changing it from the command line."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, TypeAlias
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from app.screening.refusal import Refusal
 from training.recipes.schema import Recipe
 
+Keys: TypeAlias = dict[str, Any]
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-_RECIPE: TypeAdapter[Recipe] = TypeAdapter(Annotated[Recipe, Field(discriminator="kind")])
 
 
-def load_recipe(name: str, changes: Iterable[str] = ()) -> Recipe:
-    """`name` is a built-in recipe or a TOML file. A change reads `key=value`."""
-    recipe = _read(name)
+def load_recipe(
+    name: str, changes: Iterable[str] = (), adapt: Callable[[Keys], Keys] | None = None
+) -> Recipe:
+    """`name` is a built-in recipe or a TOML file. A change reads `key=value`.
+
+    `shipped` has a section for each network, and the papers' recipes are one network's section.
+    `quick` holds changes to a bundle's own sections, and `adapt` makes them.
+    """
+    keys = read_keys(name)
     for change in changes:
-        _apply(change, recipe)
+        _apply(change, keys)
+    general = {key: keys.pop(key) for key in Recipe.model_fields if key in keys}
+    if (kind := general.get("kind")) == "shipped":
+        networks = {network: section for network, section in keys.items() if section is not False}
+    else:
+        networks = adapt(keys) if kind == "quick" and adapt else {str(kind): keys}
     try:
-        return _RECIPE.validate_python(recipe)
+        return Recipe.model_validate(general | {"networks": networks})
     except ValidationError as error:
-        causes = "; ".join(
-            f"{'.'.join(map(str, e['loc'][1:])) or 'kind'}: {e['msg']}" for e in error.errors()
+        skipped = 1 if kind == "shipped" else 2
+        causes = dict.fromkeys(
+            f"{'.'.join(map(str, e['loc'][skipped:] or e['loc'][-1:]))}: {e['msg']}"
+            for e in error.errors()
         )
-        raise Refusal("invalid_recipe", f"The recipe {name} is not valid. {causes}") from error
+        raise Refusal(
+            "invalid_recipe", f"The recipe {name} is not valid. {'; '.join(causes)}"
+        ) from error
 
 
-def _read(name: str) -> dict[str, Any]:
-    """A recipe that `extends` a built-in one has all the keys of that one which it leaves out."""
+def read_keys(name: str) -> Keys:
+    """A recipe has all the keys that it leaves out of the one that it `extends`, or its `kind`."""
     path, known = BUILT_IN.get(name, Path(name)), ", ".join(BUILT_IN)
     if not path.is_file():
         raise Refusal(
             "unknown_recipe", f"No recipe {name!r}. Give a TOML file, or one of: {known}."
         )
     try:
-        recipe = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise Refusal("invalid_recipe", f"{path} is not valid TOML: {error}") from error
-    if "extends" not in recipe:
-        return recipe
-    if (base := str(recipe.pop("extends"))) not in BUILT_IN:
-        raise Refusal("invalid_recipe", f"{path} can extend only one of: {known}.")
-    return _read(base) | recipe
+    if (base := str(keys.pop("extends", keys.get("kind")))) not in BUILT_IN:
+        raise Refusal("invalid_recipe", f"{path} must have `extends` with one of: {known}.")
+    if base == name:
+        return keys
+    return merged(read_keys(base), keys) if base == "shipped" else read_keys(base) | keys
 
 
-def _apply(change: str, recipe: dict[str, Any]) -> None:
+def merged(base: Keys, own: Keys) -> Keys:
+    return base | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in own.items()
+    }
+
+
+def _apply(change: str, keys: Keys) -> None:
     path, equals, value = change.partition("=")
     *sections, key = path.strip().split(".")
     for section in sections:
-        recipe = recipe.setdefault(section, {}) if isinstance(recipe, dict) else recipe
-    if not equals or not isinstance(recipe, dict):
+        keys = keys.setdefault(section, {}) if isinstance(keys, dict) else keys
+    if not equals or not isinstance(keys, dict):
         raise Refusal("invalid_recipe", f"Write {change!r} as key=value, or section.key=value.")
-    recipe[key] = value
+    keys[key] = value
     # What is not a TOML value is a bare word.
     with suppress(tomllib.TOMLDecodeError):
-        recipe[key] = tomllib.loads(f"value = {value}")["value"]
+        keys[key] = tomllib.loads(f"value = {value}")["value"]

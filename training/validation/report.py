@@ -61,7 +61,7 @@ def evidence(study: SiteStudy, trial: Trial) -> list[Criterion]:
             eyes = [t for t in trial.tested if t.eye.is_healthy(list(validation.rules))]
         else:
             title, tally = (
-                f"{study.protocol.diseases[name].title} found",
+                f"{study.rulebook.diseases[name].title} found",
                 validation.sensitivity[name],
             )
             eyes = [t for t in trial.tested if t.eye.has(name)]
@@ -102,7 +102,7 @@ def _gate_plot(study: SiteStudy, trial: Trial) -> str:
     images = [image for each in trial.tested for image in each.eye.images]
     counts = {"All images": (sum(not image.quality.gradable for image in images), len(images))}
     for row in evidence(study, trial):
-        group = study.protocol.diseases[row.disease].title if row.disease else "Healthy"
+        group = study.rulebook.diseases[row.disease].title if row.disease else "Healthy"
         counts[f"{group}, eyes"] = row.turned_back, row.eyes
     rates = {
         f"{name}: {count} of {total}": rate

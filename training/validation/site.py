@@ -8,14 +8,14 @@ from app.exchange.labels import LabelTable
 from app.inference.bundle import Bundle
 from app.inference.manifest import MANIFEST
 from app.pipeline.examiner import Examiner
-from app.screening.protocol import Protocol
 from app.screening.refusal import Refusal
+from app.screening.rulebook import Rulebook
 from app.screening.validation import Validation
 from app.settings import DEFAULT_SITE
 from training.data.seen import Seen
 from training.data.splits import grouped
 from training.evaluation.examination import examine_table
-from training.export.bundle import copy_bundle
+from training.train.bundle import copy_bundle
 from training.validation.eyes import eligible_eyes
 from training.validation.trial import Trial, run_trial
 
@@ -23,7 +23,7 @@ from training.validation.trial import Trial, run_trial
 @dataclass(frozen=True)
 class SiteStudy:
     site: str
-    protocol: Protocol
+    rulebook: Rulebook
     table: LabelTable
     trials: tuple[Trial, ...]
     """One for each kind of camera, the commonest first."""
@@ -56,9 +56,9 @@ def study_site(
     if elsewhere:
         left_out[f"The column `site` does not say {site}."] = sorted(elsewhere)
     cameras = sorted(grouped(eyes, lambda eye: eye.camera).items(), key=lambda c: -len(c[1]))
-    protocol = examiner.protocol
-    trials = [run_trial(its, camera, protocol, site, list(diseases)) for camera, its in cameras]
-    return SiteStudy(site, protocol, table, tuple(trials), left_out)
+    rulebook = examiner.rulebook
+    trials = [run_trial(its, camera, rulebook, site, list(diseases)) for camera, its in cameras]
+    return SiteStudy(site, rulebook, table, tuple(trials), left_out)
 
 
 def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:

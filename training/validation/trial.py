@@ -8,8 +8,8 @@ from app.exchange.coding import Split
 from app.screening.assessment import Camera
 from app.screening.criteria import TEST_SHARE, shortfalls
 from app.screening.findings import Label
-from app.screening.protocol import Protocol
 from app.screening.recommendation import Recommendation, Verdict, judge
+from app.screening.rulebook import Rulebook
 from app.screening.validation import Tally, Validation
 from training.data.splits import split_by_person
 from training.evaluation.metrics import Answer
@@ -55,14 +55,14 @@ class Trial:
 
 
 def run_trial(
-    eyes: Sequence[Eye], camera: Camera | None, protocol: Protocol, site: str, diseases: list[str]
+    eyes: Sequence[Eye], camera: Camera | None, rulebook: Rulebook, site: str, diseases: list[str]
 ) -> Trial:
     calibration, test = _divide(eyes, diseases)
-    unbiased = replace(protocol, validations=())
+    unbiased = replace(rulebook, validations=())
     found = _probabilities(_judged(calibration, unbiased, site), diseases)
-    rules = choose_rules({name: protocol.diseases[name].rule for name in diseases}, found)
-    proposed = Validation(site, camera, protocol.weights_id, date.today(), rules, {}, Tally(0, 0))
-    tested = _judged(test, replace(protocol, validations=(proposed,)), site)
+    rules = choose_rules({name: rulebook.diseases[name].rule for name in diseases}, found)
+    proposed = Validation(site, camera, rulebook.weights_id, date.today(), rules, {}, Tally(0, 0))
+    tested = _judged(test, replace(rulebook, validations=(proposed,)), site)
     validation = _with_evidence(proposed, tested)
     missing = shortfalls(validation)
     if nameless := sum(eye.person.startswith("\0") for eye in eyes):
@@ -84,8 +84,8 @@ def _divide(eyes: Sequence[Eye], diseases: list[str]) -> tuple[list[Eye], list[E
     )
 
 
-def _judged(eyes: Sequence[Eye], protocol: Protocol, site: str) -> list[Tested]:
-    return [Tested(eye, judge(eye.images, eye.side, protocol, site)) for eye in eyes]
+def _judged(eyes: Sequence[Eye], rulebook: Rulebook, site: str) -> list[Tested]:
+    return [Tested(eye, judge(eye.images, eye.side, rulebook, site)) for eye in eyes]
 
 
 def _probabilities(judged: Sequence[Tested], diseases: list[str]) -> dict[str, Probabilities]:

@@ -1,0 +1,40 @@
+"""How one bundle's scores are to be judged. It is kept with them, and so outlives the bundle."""
+
+from dataclasses import dataclass
+
+from app.screening.assessment import Assessment, Camera
+from app.screening.criteria import shortfalls
+from app.screening.findings import DecisionRule, Disease, Finding
+from app.screening.validation import Validation
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    bundle_id: str
+    weights_id: str
+    diseases: dict[str, Disease]
+    validations: tuple[Validation, ...] = ()
+
+    def validation(self, site: str, camera: Camera | None) -> Validation | None:
+        """The newest evidence on these very weights, whether or not it is enough."""
+        wanted = (site, camera, self.weights_id)
+        found = [v for v in self.validations if (v.site, v.camera, v.weights) == wanted]
+        return max(reversed(found), key=lambda validation: validation.tested_on, default=None)
+
+    def is_validated(self, site: str, camera: Camera | None) -> bool:
+        validation = self.validation(site, camera)
+        return bool(validation and not shortfalls(validation) and self.rules(site, camera))
+
+    def rules(self, site: str, camera: Camera | None) -> dict[str, DecisionRule]:
+        """The decision rule of each disease that the site assesses."""
+        if validation := self.validation(site, camera):
+            return {
+                name: validation.rules[name] for name in self.diseases if name in validation.rules
+            }
+        return {name: disease.rule for name, disease in self.diseases.items()}
+
+    def findings(self, site: str, assessment: Assessment) -> dict[str, Finding] | None:
+        if assessment.scores is None:
+            return None
+        rules = self.rules(site, assessment.camera)
+        return {name: rule.decide(assessment.scores[name]) for name, rule in rules.items()}

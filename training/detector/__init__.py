@@ -1,1 +1,0 @@
-"""The disease detector (TrustDetector)."""

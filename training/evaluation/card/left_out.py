@@ -1,0 +1,106 @@
+"""Figures that need the recipe trained again: without a camera, or without the other Optos eyes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from app.exchange.coding import Split
+from app.imaging.views import see
+from app.inference.bundle import Bundle
+from app.inference.networks import working_landmarks
+from app.inference.runtime import Session
+from app.screening.findings import EDEMA, GLAUCOMA, OTHER_ABNORMALITY, RETINOPATHY
+from training.data.cohort import Case
+from training.data.splits import grouped
+from training.evaluation.card.diseases import DISC, accuracy
+from training.evaluation.card.figures import Figure, share
+from training.evaluation.card.reader import Reader, flagged, picture
+from training.recipes.schema import Recipe
+from training.train.path import finish, train_bundle
+from training.train.planning import plan
+
+_CAMERAS = {"kim": "Kim", "acrima": "ACRIMA", "hygd": "HYGD"}
+
+
+def on_unseen_cameras(reader: Reader, start: Bundle) -> Iterator[Figure]:
+    aucs, rule = [], reader.bundle.manifest.diseases[GLAUCOMA].rule
+    for source, title in _CAMERAS.items():
+        (run,) = plan(_recipe(reader, GLAUCOMA, leave_out=source), reader.table, reader.work, start)
+        network = run.fit()
+        assert network
+        session = Session(run.folder / finish(run, network).file, threads=1)
+        read = [
+            (case, rule.decide(tuple(session.run(run.cache.view(case, run.recipe.view))[GLAUCOMA])))
+            for case in run.cache.survey(reader.table, start)
+            if case.cell("set") == source and case.sighting.landmarks
+        ]
+        yield from (figures := list(accuracy(DISC, f"{title}, left out of training whole", read)))
+        aucs.append(figures[0].value)
+    yield Figure("Glaucoma AUC, mean", "the three sets", f"{fmean(aucs):.3f}", 3, fmean(aucs))
+
+
+def folds(reader: Reader, start: Bundle) -> list[Reader]:
+    """The bundle on the Optos eyes that it never learnt, and one that learnt those on the rest."""
+    swapped = tuple(
+        replace(image, split=Split.TEST if image.split is Split.TRAIN else Split.TRAIN)
+        if image.cells.get("set") == "optos"
+        else image
+        for image in reader.table.images
+    )
+    table, work = replace(reader.table, images=swapped), reader.work
+    runs = plan(_recipe(reader, OTHER_ABNORMALITY), table, work, start)
+    other = train_bundle(runs, reader.bundle, work / "other-fold")
+    assert other
+    first = Reader(reader.bundle, reader.table, [Split.VALIDATION, Split.TEST], work, 1)
+    return [first, Reader(other, table, [Split.TEST], work, 1)]
+
+
+def on_tumours(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
+    """An eye has what any of its gradable images has."""
+    eyes, poles, peripheries = [], [], []
+    for reader in readers:
+        cases = [case for case in reader.left_out("optos") if reader.findings(case)]
+        for eye in grouped(cases, lambda case: case.image.eye).values():
+            diagnosis, where = eye[0].cell("diagnosis"), eye[0].cell("tumour")
+            found = {n for case in eye for n, f in reader.findings(case).items() if flagged(f)}
+            eyes += [found] if diagnosis else []
+            if where in ("periphery", "none"):
+                poles += [_alone(reader, case, second=False) for case in eye]
+            if "osteoma" in diagnosis:
+                peripheries.append(any(_alone(reader, case, second=True) for case in eye))
+    yield share(
+        "Tumour eyes sent to a person as another abnormality",
+        on,
+        [OTHER_ABNORMALITY in e for e in eyes],
+    )
+    yield share(
+        "Tumour eyes called retinopathy or edema",
+        on,
+        [bool(e & {RETINOPATHY, EDEMA}) for e in eyes],
+    )
+    yield share("Osteoma eyes with a mass seen in their normal periphery", on, peripheries)
+    yield share("Images of tumour-free poles that the pole network flags", on, poles)
+
+
+def _alone(reader: Reader, case: Case, second: bool) -> bool:
+    """Whether the pole's network, or else the periphery's, finds anything."""
+    manifest, seen = reader.bundle.manifest, picture(case)
+    marks = working_landmarks(reader.assessment(case).anatomy, seen)
+    specs = [
+        d
+        for d in manifest.detectors
+        if OTHER_ABNORMALITY in d.diseases and bool(d.camera) == second
+    ]
+    answers = [(s, reader.networks.run(s, see(s.view, seen.pixels, marks))) for s in specs]
+    return any(
+        flagged(manifest.diseases[n].rule.decide(tuple(a[n])))
+        for s, a in answers
+        for n in s.diseases
+    )
+
+
+def _recipe(reader: Reader, disease: str, **changes: str) -> Recipe:
+    """Of the bundle's networks for one disease."""
+    specs = (spec for spec in reader.bundle.manifest.detectors if disease in spec.diseases)
+    networks = {spec.file.partition("-")[0]: {**spec.recipe, **changes} for spec in specs}
+    return Recipe.model_validate({"kind": "shipped", "networks": networks})

@@ -1,1 +1,0 @@
-"""From trained networks to a bundle."""

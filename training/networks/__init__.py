@@ -1,0 +1,1 @@
+"""Torch modules and their losses. Nothing here knows of data or files."""

@@ -1,0 +1,1 @@
+"""The one path: label table, cached views, fit, calibrate, export, bundle."""
