@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from app.screening.assessment import Assessment, Camera
 from app.screening.criteria import shortfalls
-from app.screening.findings import DecisionRule, Disease, Finding
-from app.screening.validation import Validation
+from app.screening.findings import DecisionRule, Disease, Finding, Label
+from app.screening.validation import Validation, referable_probability
 
 
 @dataclass(frozen=True)
@@ -38,3 +38,17 @@ class Rulebook:
             return None
         rules = self.rules(site, assessment.camera)
         return {name: rule.decide(assessment.scores[name]) for name, rule in rules.items()}
+
+    def too_close_to_clear(
+        self, site: str, camera: Camera | None, findings: dict[str, Finding]
+    ) -> list[str]:
+        """The diseases that were not found, and yet are not under the threshold for clearing."""
+        validation = self.validation(site, camera)
+        bars = validation.clearing.thresholds if validation and validation.clearing else {}
+        return [
+            name
+            for name, finding in findings.items()
+            if finding.label is Label.ABSENT
+            and name in bars
+            and not referable_probability(finding) < bars[name]
+        ]

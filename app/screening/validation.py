@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from app.screening.assessment import Camera
-from app.screening.findings import DecisionRule
+from app.screening.findings import DecisionRule, Finding, Severity
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,20 @@ class Tally:
 
     right: int
     eyes: int
+
+
+@dataclass(frozen=True)
+class Clearing:
+    """Which eyes a site clears without a clinician, and what that did to its test eyes."""
+
+    thresholds: dict[str, float]
+    """By disease: an eye is cleared only if its `referable_probability` is under this."""
+    cleared: Tally = Tally(0, 0)
+    """Of all test eyes."""
+    severe_held: Tally = Tally(0, 0)
+    """Of the eyes that were graded severe or worse, those not cleared."""
+    from_moderate: bool = False
+    """Whether eyes graded mild were left out of retinopathy's positives."""
 
 
 @dataclass(frozen=True)
@@ -29,3 +43,10 @@ class Validation:
     healthy_not_referred: Tally
     eyes_turned_back: int = 0
     """Test eyes with no image to judge by. No tally counts them as right."""
+    clearing: Clearing | None = None
+    """None in evidence that has one threshold for both referring and clearing."""
+
+
+def referable_probability(finding: Finding) -> float:
+    """Of moderate or worse where the bundle grades the disease, and else of any."""
+    return finding.at_least[Severity.MODERATE] if finding.at_least else finding.probability
