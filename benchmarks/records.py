@@ -27,9 +27,11 @@ from app.records.tables import LOTS, Base, BundleRow, EyeRow, now
 from app.sample import SAMPLE_IMAGE
 from app.screening.assessment import Anatomy, Assessment, Quality, Side
 from app.screening.findings import Label
+from app.screening.grade import Grade
 from app.screening.image import image_id_of
-from app.screening.recommendation import Recommendation, Verdict, judge, priority
-from app.screening.review import Grade, State, conclude
+from app.screening.priority import RANKS
+from app.screening.recommendation import Recommendation, Verdict, judge
+from app.screening.review import State, conclude
 from app.screening.rulebook import Rulebook
 from app.settings import DEFAULT_SITE, Settings
 from benchmarks.servers import Server, ours
@@ -110,9 +112,16 @@ def _screen_sample(settings: Settings) -> tuple[Rulebook, Assessment]:
     return examiner.rulebook, outcome.assessment
 
 
+_PRIORITIES = {rank.recommendation: rank.priority for rank in RANKS.values() if not rank.needs}
+
+
 def _kinds(rulebook: Rulebook, sample: Assessment) -> list[Kind]:
     def scoring(probability: float) -> Assessment:
-        scores = dict.fromkeys(rulebook.diseases, (1 - probability, probability))
+        graded, plain = (1 - probability, 0, probability, 0), (1 - probability, probability)
+        scores: dict[str, tuple[float, ...]] = {
+            name: graded if disease.rule.grade_thresholds else plain
+            for name, disease in rulebook.diseases.items()
+        }
         return Assessment(sample.camera, Quality(0.01, True), Anatomy(), scores)
 
     lowest = min(rule.threshold for rule in rulebook.rules(DEFAULT_SITE, sample.camera).values())
@@ -145,11 +154,11 @@ def _eye(
     for year, kind in enumerate(dice.choices(kinds, [k.share for k in kinds], k=VISITS_AN_EYE)):
         visit_id, verdict = number * VISITS_AN_EYE + year + 1, kind.verdict
         ids = [image_id_of(site, f"{visit_id}.{n}") for n in range(IMAGES_A_VISIT)]
-        final, place = verdict.recommendation, priority(verdict.recommendation, verdict.reasons)
+        final = verdict.recommendation
         state = conclude(verdict, None, ()).state
         if dice.random() < REVIEWED_SHARE:
             final = final if final is Recommendation.REFER else Recommendation.NO_REFERRAL
-            state, place = State.REVIEWED, priority(final, ())
+            state = State.REVIEWED
             label = Label.PRESENT if final is Recommendation.REFER else Label.ABSENT
             grade = Grade(dict.fromkeys(rulebook.diseases, label), dict.fromkeys(ids, True))
             yield _row(
@@ -172,7 +181,7 @@ def _eye(
             bundle_id=bundle_id,
             revision=1,
             recommendation=final,
-            priority=place,
+            priority=_PRIORITIES[final],
             state=state,
             lot=dice.randrange(LOTS),
             changed_at=moment,

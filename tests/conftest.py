@@ -7,8 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.screening.validation import Tally
 from app.settings import Settings
-from tests.bundles import evidence, tiny_bundle
+from tests.bundles import GRADED_RULES, evidence, tiny_bundle
 from tests.clinic import environment, in_process
 
 collect_ignore = ["install"]
@@ -52,6 +53,15 @@ def bundle(tmp_path_factory):
     """A tiny bundle's folder. It is validated at the site `validated`, and nowhere else."""
     folder = tmp_path_factory.mktemp("bundle") / "models"
     return tiny_bundle(folder, validations=[evidence("validated")])
+
+
+@pytest.fixture(scope="session")
+def graded_bundle(tmp_path_factory):
+    """As `bundle`, but it grades retinopathy and has `other_abnormality`."""
+    folder = tmp_path_factory.mktemp("graded") / "models"
+    found = dict.fromkeys(GRADED_RULES, Tally(48, 50))
+    validation = evidence("validated", rules=GRADED_RULES, sensitivity=found)
+    return tiny_bundle(folder, graded=True, validations=[validation])
 
 
 @pytest.fixture(scope="session")

@@ -96,5 +96,9 @@ def answer_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_request: Request, error: RequestValidationError) -> Response:
-        causes = (f"{cause['loc'][-1]}: {cause['msg']}" for cause in error.errors())
-        return problem("invalid_request", "; ".join(causes))
+        return problem("invalid_request", "; ".join(map(_cause, error.errors())))
+
+
+def _cause(error: Mapping[str, Any]) -> str:
+    unknown = f", not {str(error['input'])[:40]!r}" if error["type"] == "enum" else ""
+    return f"{error['loc'][-1]}: {error['msg']}{unknown}"

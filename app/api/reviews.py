@@ -18,12 +18,13 @@ from app.records.grading import note_showing
 from app.records.keys import Caller
 from app.records.reports import find_visit, report_with_history, site_image, site_visit
 from app.records.reviews import add_review
-from app.screening.findings import Label
+from app.screening.findings import Label, Severity, Urgency
+from app.screening.grade import Grade
 from app.screening.identity import Identity, id_as_typed, parse_side
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
-from app.screening.review import MAX_NOTE_LENGTH, Grade
+from app.screening.review import MAX_NOTE_LENGTH
 
 router = APIRouter(
     tags=["reviews"],
@@ -51,10 +52,19 @@ Note = Annotated[str, Field(max_length=MAX_NOTE_LENGTH), AfterValidator(_plain)]
 class NewGrade(BaseModel, extra="forbid"):
     findings: dict[str, Label | None] = Field(description="By disease. Null: cannot tell.")
     gradable: dict[str, StrictBool] = Field(description="By the id of each image.")
+    grades: dict[str, Severity | None] = Field(default={}, description="Of diabetic_retinopathy.")
+    urgency: Urgency | None = Field(default=None, description="Left out, a referral keeps its own.")
+    fellow_eye_note: Note | None = Field(default=None, description="Why the other eye is missing.")
 
     @property
     def grade(self) -> Grade:
-        return Grade(self.findings, self.gradable)
+        return Grade(
+            self.findings,
+            self.gradable,
+            grades={name: grade for name, grade in self.grades.items() if grade},
+            urgency=self.urgency,
+            fellow_eye_note=self.fellow_eye_note or "",
+        )
 
 
 class NewReview(NewGrade):

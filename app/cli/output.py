@@ -15,10 +15,10 @@ from rich.table import Table
 from rich.text import Text
 
 from app.exchange.spreadsheet import image_header, image_row, write_row
-from app.screening.findings import Label
+from app.screening.findings import Label, Severity
 from app.screening.image import ImageReport, Status
 from app.screening.rulebook import Rulebook
-from app.screening.scope import LIMITS, NOT_A_DEVICE
+from app.screening.scope import NOT_A_DEVICE, limits
 
 T = TypeVar("T")
 
@@ -79,7 +79,8 @@ def show_table(screened: Iterable[ImageReport], rulebook: Rulebook) -> None:
             f"Positive means: {disease.positive_means.rstrip('.')}.",
             style="dim",
         )
-    console.print(f"{LIMITS} A finding on one image clears no eye. {NOT_A_DEVICE}", style="dim")
+    limited = limits(disease.rule for disease in rulebook.diseases.values())
+    console.print(f"{limited} A finding on one image clears no eye. {NOT_A_DEVICE}", style="dim")
 
 
 def _shared_folder(files: list[str]) -> str:
@@ -91,7 +92,10 @@ def _cell(image: ImageReport, disease: str) -> Text:
     if image.findings is None:
         return Text("-", "dim")
     if finding := image.findings.get(disease):
-        return Text(f"{finding.label} {finding.probability:.2f}", _STYLES[finding.label])
+        grade = f", {finding.grade_in_words}" if finding.grade not in (None, Severity.NONE) else ""
+        urgent = " (urgent)" if image.urgency and finding.grade is Severity.SEVERE else ""
+        words = f"{finding.label} {finding.probability:.2f}{grade}{urgent}"
+        return Text(words, _STYLES[finding.label])
     return Text("not assessed", "dim")
 
 

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from app.pipeline.submission import Receipt, printable
+from app.screening.consensus import other_side
 from app.watch.watcher import NotSent, Sent
 
 _INDENT = len("00:00:00 REFUSED ")
@@ -53,8 +54,7 @@ class Verdicts:
         if image.quality and image.quality.advice and not good:
             notes.append(image.quality.advice)
         for report in receipt.eyes:
-            shown = image.anatomy and image.anatomy.laterality
-            if shown and report.laterality and shown != report.laterality:
+            if shown := other_side(image.anatomy, report.laterality):
                 word, colour = "CHECK", "yellow"
                 notes.append(f"This looks like a {shown} eye, but was sent as {report.laterality}.")
             visit = report.visit

@@ -5,6 +5,7 @@ from math import floor
 from typing import Protocol
 
 from app.screening.assessment import Camera, Side
+from app.screening.consensus import other_side
 from app.screening.findings import DecisionRule
 from app.screening.image import ImageReport, Status
 from app.screening.recommendation import Recommendation
@@ -97,12 +98,6 @@ def outdated(report: Report) -> list[str]:
     ]
 
 
-def other_side(report: Report, image: ImageReport) -> Side | None:
-    """The side that the image shows, if that is not the declared one."""
-    shown = image.anatomy.laterality if image.anatomy and report.laterality else None
-    return None if shown == report.laterality else shown
-
-
 def image_verdict(report: Report, image: ImageReport) -> str:
     """The gate's verdict, and a clinician's where it differs."""
     good = image.status is Status.SCREENED
@@ -111,7 +106,7 @@ def image_verdict(report: Report, image: ImageReport) -> str:
         verdict += f" ({', '.join(image.quality.causes).replace('_', ' ')})"
     if report.review and report.review.gradable.get(image.image_id or "", good) != good:
         verdict += f"; clinician: {'poor' if good else 'good'}"
-    if side := other_side(report, image):
+    if side := other_side(image.anatomy, report.laterality):
         verdict += f"; looks like a {side} eye"
     return verdict
 

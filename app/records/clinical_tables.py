@@ -9,8 +9,8 @@ from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial, words
 from app.records.tables import Base, now
 from app.screening.assessment import Camera, Side
 from app.screening.findings import Label
+from app.screening.grade import Grade
 from app.screening.recommendation import Recommendation
-from app.screening.review import Grade
 
 
 class ReviewRow(Base):

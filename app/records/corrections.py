@@ -14,6 +14,7 @@ from app.records.grading import carry_openings, void_grades
 from app.records.reports import visit_report
 from app.records.tables import ImageRow, VisitRow, now
 from app.screening.assessment import Assessment
+from app.screening.findings import Urgency
 from app.screening.identity import Identity
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
@@ -79,7 +80,8 @@ def move_image(
     eye = claim_eye(session, image.site, target)
     if eye is source.eye and not image.withdrawn_at:
         raise Refusal("same_eye", "The image is already filed under that eye.")
-    concerns = _concerns(source, visit_report(session, source))
+    before = visit_report(session, source)
+    concerns, urgent = _concerns(source, before), _called_urgent(source, before)
     destination = open_visit(session, eye, day or source.date, rulebook)
     if destination is not source:
         image.number = destination.next_image_number()
@@ -92,7 +94,7 @@ def move_image(
         note_changed(session, corrector, source, "an image moved out of", image.id)
         carry_openings(session, source.eye, eye)
         if concerns is not None:
-            destination.raise_doubt(referral_moved(concerns))
+            destination.raise_doubt(referral_moved(concerns, urgent=urgent))
         refresh_visit(session, source)
     refresh_visit(session, destination)
 
@@ -101,12 +103,18 @@ def _concerns(visit: VisitRow, report: Report) -> list[str] | None:
     """What clinicians found, or None if they raised nothing. A referral need name no disease."""
     review, doubts = report.review, visit.doubts or ()
     found = [
-        f"{report.scope.titles.get(n, n)}: {label}, in a review."
-        for n, label in (review.positives if review else {}).items()
+        f"{report.titles.get(name, name)}: {review.says(name)}, in a review."
+        for name in (review.positives if review else ())
+        if review
     ]
     if not (doubts or found or (review and review.recommendation is Recommendation.REFER)):
         return None
     return found + [d.message for d in doubts if d.code != REFERRAL_WITHDRAWN.code]
+
+
+def _called_urgent(visit: VisitRow, report: Report) -> bool:
+    reviewed = report.review is not None and report.review.urgency is Urgency.URGENT
+    return reviewed or any(doubt.urgent for doubt in visit.doubts or ())
 
 
 def _lock(session: Session, image: ImageRow, seen_in: int) -> VisitRow:

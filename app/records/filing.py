@@ -27,7 +27,8 @@ from app.screening.dates import Moment
 from app.screening.header import Header
 from app.screening.identity import Identity
 from app.screening.image import Reason, image_id_of
-from app.screening.recommendation import Recommendation, priority
+from app.screening.priority import rank_of
+from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import State
@@ -160,7 +161,7 @@ def open_visit(session: Session, eye: EyeRow, day: date, rulebook: Rulebook) -> 
         revision=0,
         last_image_number=0,
         recommendation=Recommendation.RETAKE,
-        priority=priority(Recommendation.RETAKE, ()),
+        priority=STALE,
     )
     if visit.bundle_id != rulebook.bundle_id:
         visit.bundle_id, visit.revision = rulebook.bundle_id, visit.revision + 1
@@ -198,7 +199,7 @@ def refresh_visit(session: Session, visit: VisitRow) -> Report:
     report = visit_report(session, visit)
     visit.recommendation, visit.state = report.recommendation, report.state
     _settle_recalls(session, visit.eye_pk)
-    visit.priority = priority(report.recommendation, report.reasons)
+    visit.priority = rank_of(report).priority
     visit.changed_at = now()
     note_change(session, visit)
     return report

@@ -15,9 +15,10 @@ from app.records.keys import Caller
 from app.records.reports import image_ids, site_visit, visit_report
 from app.records.tables import LOTS, BundleRow, EyeRow, ImageRow, VisitRow, draw_lot, now
 from app.screening.assessment import Side
+from app.screening.grade import CLINICIANS_TITLES, Grade
 from app.screening.progress import GradedEye
 from app.screening.refusal import Refusal
-from app.screening.review import Grade, graded_positive
+from app.screening.review import graded_positive
 
 
 @dataclass(frozen=True)
@@ -131,9 +132,9 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
     )
     note_changed(session, caller.name, visit, "a blind grade of")
     visit.lot = None
-    for doubt in graded_positive(grade, caller.name, report.scope.titles):
+    for doubt in (doubts := graded_positive(grade, caller.name, CLINICIANS_TITLES | report.titles)):
         visit.raise_doubt(doubt)
-    if grade.positives:
+    if doubts:
         refresh_visit(session, visit)
 
 

@@ -8,8 +8,9 @@ from sqlalchemy.orm import Session
 
 from app.records.clinical_tables import BlindGradeRow, ReviewRow
 from app.records.tables import ImageRow, VisitRow
+from app.screening.grade import Grade
 from app.screening.identity import Identity
-from app.screening.review import Grade, State
+from app.screening.review import State
 
 
 @dataclass(frozen=True)

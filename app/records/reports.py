@@ -73,8 +73,7 @@ def _reviews(
 ) -> list[Review]:
     return [
         Review(
-            findings=row.grade.findings,
-            gradable=row.grade.gradable,
+            **vars(row.grade),
             number=row.number,
             recommendation=row.recommendation,
             note=row.note,

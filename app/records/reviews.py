@@ -1,5 +1,7 @@
 """Putting a clinician's review on record."""
 
+from dataclasses import replace
+
 from sqlalchemy.orm import Session
 
 from app.records.audit import note_changed
@@ -7,9 +9,11 @@ from app.records.clinical_tables import ReviewRow
 from app.records.filing import lock_visit, refresh_visit
 from app.records.reports import image_ids, visit_report
 from app.records.tables import VisitRow
+from app.screening.findings import Urgency
+from app.screening.grade import Grade
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
-from app.screening.review import Grade
+from app.screening.report import Report
 
 
 def add_review(
@@ -36,7 +40,7 @@ def add_review(
         ReviewRow(
             visit_id=visit.id,
             number=latest + 1,
-            grade=grade,
+            grade=replace(grade, urgency=_urgency(grade, recommendation, report)),
             laterality=report.laterality,
             recommendation=recommendation,
             note=note,
@@ -46,3 +50,14 @@ def add_review(
     note_changed(session, reviewer, visit, f"review {latest + 1} of")
     visit.doubts = tuple(d for d in visit.doubts or () if reviewer not in d.shown_to) or None
     refresh_visit(session, visit)
+
+
+def _urgency(grade: Grade, recommendation: Recommendation, before: Report) -> Urgency | None:
+    """A referral that leaves urgency out keeps what the visit had."""
+    if recommendation is not Recommendation.REFER:
+        if grade.urgency is Urgency.URGENT:
+            raise Refusal("invalid_urgency", "Only a referral can be urgent.")
+        return None
+    if grade.is_urgent:
+        return Urgency.URGENT
+    return grade.urgency or before.urgency or before.machine_urgency or Urgency.ROUTINE

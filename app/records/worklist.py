@@ -8,13 +8,15 @@ import datetime as dt
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import compress
 
-from sqlalchemy import ColumnElement, func, or_, select, tuple_
+from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.records.reports import visit_reports
 from app.records.tables import EyeRow, VisitRow
-from app.screening.recommendation import PRIORITIES, Recommendation
+from app.screening.priority import RANKS, Rank
+from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import State
@@ -34,6 +36,17 @@ _STATES = {
     Show.REVIEWED: (State.REVIEWED, State.RECALLED),
     Show.ALL: tuple(State),
 }
+_SETTLED = (State.CLEARED, State.REVIEWED)
+_RANKS_IN_USE = select(
+    *(
+        exists().where(
+            VisitRow.site == bindparam("site"),
+            VisitRow.state.in_(list(State)),
+            VisitRow.priority == priority,
+        )
+        for priority in RANKS
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -64,10 +77,12 @@ def read_page(session: Session, selection: Selection, size: int) -> Page:
     eyes = _matching_eyes(session, selection.site, selection.search) if selection.search else None
     if eyes is not None:
         where = VisitRow.eye_pk.in_(eyes[:MAX_MATCHES])
+    if selection.after:
+        _parse_cursor(selection.after)
     visits: list[VisitRow] = []
-    for priority, recommendation in PRIORITIES.items():
-        if len(visits) <= size and selection.recommendation in (None, recommendation):
-            visits += _of_priority(session, selection, where, priority, size + 1 - len(visits))
+    for rank in _ranks_in_use(session, selection.site):
+        if len(visits) <= size and selection.recommendation in (None, rank.recommendation):
+            visits += _of_rank(session, selection, where, rank, size + 1 - len(visits))
     last = visits[size - 1] if len(visits) > size else None
     return Page(
         tuple(visit_reports(session, visits[:size])),
@@ -91,25 +106,38 @@ def backlog(
     session: Session, site: str, today: dt.date
 ) -> dict[Recommendation, tuple[int, dt.date]]:
     """How many visits are open, and the day of the oldest, or else today."""
-    found = dict.fromkeys(PRIORITIES.values(), (0, today))
-    stretches = session.execute(
+    found = dict.fromkeys(Recommendation, (0, today))
+    stretches = (
         select(VisitRow.priority, func.count(), func.min(VisitRow.date))
-        .where(VisitRow.site == site, VisitRow.state.in_(_STATES[Show.OPEN]))
-        .where((VisitRow.state != State.RETAKE) | (VisitRow.date < today))
+        .where(VisitRow.site == site, (VisitRow.state != State.RETAKE) | (VisitRow.date < today))
         .group_by(VisitRow.state, VisitRow.priority)
     )
-    for priority, visits, day in stretches:
-        count, oldest = found[PRIORITIES[priority]]
-        found[PRIORITIES[priority]] = count + visits, min(oldest, day)
+    alone = VisitRow.priority.in_([rank.priority for rank in RANKS.values() if rank.alone])
+    for priority, visits, day in (
+        *session.execute(stretches.where(VisitRow.state.in_(_STATES[Show.OPEN]))),
+        *session.execute(stretches.where(VisitRow.state.in_(_SETTLED), alone)),
+    ):
+        recommendation = RANKS[priority].recommendation
+        count, oldest = found[recommendation]
+        found[recommendation] = count + visits, min(oldest, day)
     del found[Recommendation.NO_REFERRAL]
     return found
 
 
-def _of_priority(
-    session: Session, selection: Selection, where: ColumnElement[bool], priority: int, limit: int
+def _ranks_in_use(session: Session, site: str) -> list[Rank]:
+    used = session.execute(_RANKS_IN_USE, {"site": site}).one()
+    return list(compress(RANKS.values(), used))
+
+
+def _states(show: Show, rank: Rank) -> tuple[State, ...]:
+    return _SETTLED if show is Show.OPEN and rank.alone else _STATES[show]
+
+
+def _of_rank(
+    session: Session, selection: Selection, where: ColumnElement[bool], rank: Rank, limit: int
 ) -> list[VisitRow]:
     """Open visits come oldest first, since they have waited longest. Others come newest first."""
-    oldest_first = selection.show is Show.OPEN
+    oldest_first, priority = selection.show is Show.OPEN, rank.priority
     since, until = selection.since or dt.date.min, selection.until or dt.date.max
     query = select(VisitRow).where(where, VisitRow.priority == priority).limit(limit)
     if selection.after:
@@ -122,7 +150,7 @@ def _of_priority(
             since, until = (max(since, day), until) if oldest_first else (since, min(until, day))
     order = [column if oldest_first else column.desc() for column in (VisitRow.date, VisitRow.id)]
     stretches = []
-    for state in _STATES[selection.show]:
+    for state in _states(selection.show, rank):
         if selection.recommendation and state is State.EMPTY:
             continue
         photographers_day = selection.show is Show.OPEN and state is State.RETAKE

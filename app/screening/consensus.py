@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from app.screening.assessment import Assessment, Side
+from app.screening.assessment import Anatomy, Assessment, Side
 from app.screening.findings import DecisionRule, Finding
 from app.screening.rulebook import Rulebook
 
 
-def shows_other_side(image: Assessment, declared: Side | None) -> bool:
-    return declared is not None and image.anatomy.laterality not in (None, declared)
+def other_side(anatomy: Anatomy | None, declared: Side | None) -> Side | None:
+    """The side that an image shows, if that is not the declared one."""
+    shown = anatomy.laterality if anatomy and declared else None
+    return None if shown == declared else shown
 
 
 def voting(images: Sequence[Assessment], declared: Side | None) -> list[Assessment]:
-    return [i for i in images if i.quality.gradable and not shows_other_side(i, declared)]
+    return [i for i in images if i.quality.gradable and not other_side(i.anatomy, declared)]
 
 
 def visit_rules(

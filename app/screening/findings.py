@@ -36,6 +36,11 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
+class Urgency(StrEnum):
+    ROUTINE = "routine"
+    URGENT = "urgent"
+
+
 MODEL_GRADES = (Severity.MILD, Severity.MODERATE, Severity.SEVERE)
 
 
@@ -48,6 +53,16 @@ class Finding:
     """None unless the bundle grades this disease."""
     at_least: dict[Severity, float] | None = None
     """The probability of each grade or a worse one."""
+
+    @property
+    def grade_in_words(self) -> str | None:
+        return "severe or worse" if self.grade is Severity.SEVERE else self.grade
+
+    @property
+    def says(self) -> str:
+        """How sure the models are, and apart from that, how bad it is."""
+        graded = self.grade not in (None, Severity.NONE)
+        return f"{self.label}, graded {self.grade_in_words}" if graded else self.label
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from app.screening.assessment import Anatomy, Assessment, Camera, Quality
-from app.screening.findings import Finding
+from app.screening.findings import Finding, Severity, Urgency
 from app.screening.refusal import Refusal
 from app.screening.rulebook import Rulebook
 
@@ -47,6 +47,8 @@ class ImageReport:
     error: Reason | None = None
     duplicate: bool = False
     """The picture had been sent before, and counts once."""
+    urgency: Urgency | None = None
+    """`urgent` if it is graded severe. Only a visit can be `routine`."""
 
 
 def image_id_of(site: str, fingerprint: str) -> str:
@@ -58,11 +60,14 @@ def report_image(result: ImageResult, rulebook: Rulebook, site: str) -> ImageRep
     outcome, heading = result.outcome, (result.image_id, result.file, rulebook.bundle_id)
     if isinstance(outcome, Refusal):
         return ImageReport(*heading, Status.REJECTED, error=Reason(outcome.code, outcome.message))
+    findings = rulebook.findings(site, outcome)
+    severe = any(finding.grade is Severity.SEVERE for finding in (findings or {}).values())
     return ImageReport(
         *heading,
         Status.SCREENED if outcome.quality.gradable else Status.UNGRADABLE,
         outcome.camera,
         outcome.quality,
         outcome.anatomy,
-        rulebook.findings(site, outcome),
+        findings,
+        urgency=Urgency.URGENT if severe else None,
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from app.screening.assessment import Assessment, Side
-from app.screening.consensus import consensus, consistency, shows_other_side, voting
-from app.screening.findings import Finding, Label
+from app.screening.consensus import consensus, consistency, other_side, voting
+from app.screening.findings import OTHER_ABNORMALITY, Finding, Label, Severity, Urgency
 from app.screening.image import Reason
 from app.screening.rulebook import Rulebook
 
@@ -24,10 +24,14 @@ class Recommendation(StrEnum):
 
 
 _CALLS_FOR = {
+    "severe_retinopathy": Recommendation.REFER,
     "finding_present": Recommendation.REFER,
     "finding_suspicious": Recommendation.REFER,
     "repeatedly_ungradable": Recommendation.REFER,
     "no_gradable_image": Recommendation.RETAKE,
+    "other_abnormality": Recommendation.REVIEW,
+    "mild_retinopathy": Recommendation.REVIEW,
+    "too_close_to_clear": Recommendation.REVIEW,
     "findings_disagree": Recommendation.REVIEW,
     "sides_disagree": Recommendation.REVIEW,
     "side_mismatch": Recommendation.REVIEW,
@@ -42,6 +46,7 @@ class Verdict:
     consistency: dict[str, bool] | None
     recommendation: Recommendation
     reasons: tuple[Reason, ...]
+    urgency: Urgency | None = None
 
 
 def judge(
@@ -52,29 +57,19 @@ def judge(
     agreement = consistency(voters, rulebook, site)
     reasons = (
         *_of_findings(findings or {}, agreement or {}, rulebook),
+        *_of_any_image(voters, rulebook, site),
+        *_of_closeness(voters, findings or {}, rulebook, site),
         *_of_quality(images),
         *_of_sides(images, declared),
         *_of_validation(images, rulebook, site),
     )
     reasons = tuple(sorted(reasons, key=lambda reason: list(_CALLS_FOR).index(reason.code)))
     recommendation = _CALLS_FOR[reasons[0].code] if reasons else Recommendation.NO_REFERRAL
-    return Verdict(findings, agreement, recommendation, reasons)
-
-
-def priority(recommendation: Recommendation, reasons: Sequence[Reason]) -> int:
-    """A visit's place in a worklist: referrals are 0, and those only unvalidated come last."""
-    only_unvalidated = {reason.code for reason in reasons} == {"not_validated"}
-    return 10 * list(Recommendation).index(recommendation) + (5 if only_unvalidated else 0)
-
-
-PRIORITIES = {
-    0: Recommendation.REFER,
-    10: Recommendation.RETAKE,
-    20: Recommendation.REVIEW,
-    25: Recommendation.REVIEW,
-    30: Recommendation.NO_REFERRAL,
-}
-"""Every value of `priority`, in order."""
+    graded = any(finding.grade for finding in (findings or {}).values())
+    if not graded or recommendation is not Recommendation.REFER:
+        return Verdict(findings, agreement, recommendation, reasons)
+    urgency = Urgency.URGENT if reasons[0].code == "severe_retinopathy" else Urgency.ROUTINE
+    return Verdict(findings, agreement, recommendation, reasons, urgency)
 
 
 def _of_findings(
@@ -82,10 +77,33 @@ def _of_findings(
 ) -> Iterator[Reason]:
     for name, finding in findings.items():
         title = rulebook.diseases[name].title
-        if finding.label is not Label.ABSENT:
-            yield Reason(f"finding_{finding.label}", f"{title}: {finding.label}.")
+        if finding.label is not Label.ABSENT and name != OTHER_ABNORMALITY:
+            mild = finding.grade is Severity.MILD
+            code = "mild_retinopathy" if mild else f"finding_{finding.label}"
+            yield Reason(code, f"{title}: {finding.says}.")
         if not agreement.get(name, True):
             yield Reason("findings_disagree", f"{title}: the images disagree.")
+
+
+def _of_any_image(voters: Sequence[Assessment], rulebook: Rulebook, site: str) -> Iterator[Reason]:
+    """What a mean could hide: one view may show what the others miss."""
+    found = [rulebook.findings(site, voter) or {} for voter in voters]
+    for name, disease in rulebook.diseases.items():
+        own = [findings[name] for findings in found if name in findings]
+        if any(finding.grade is Severity.SEVERE for finding in own):
+            yield Reason("severe_retinopathy", f"{disease.title}: an image is severe or worse.")
+        if name == OTHER_ABNORMALITY and any(f.label is not Label.ABSENT for f in own):
+            yield Reason(name, "An image may show an abnormality that the models cannot name.")
+
+
+def _of_closeness(
+    voters: Sequence[Assessment], findings: dict[str, Finding], rulebook: Rulebook, site: str
+) -> Iterator[Reason]:
+    cameras = {voter.camera for voter in voters}
+    close = {name for c in cameras for name in rulebook.too_close_to_clear(site, c, findings)}
+    for name in filter(close.__contains__, findings):
+        title = rulebook.diseases[name].title
+        yield Reason("too_close_to_clear", f"{title}: too close to the threshold to clear.")
 
 
 def _of_quality(images: Sequence[Assessment]) -> Iterator[Reason]:
@@ -105,7 +123,7 @@ def _of_quality(images: Sequence[Assessment]) -> Iterator[Reason]:
 def _of_sides(images: Sequence[Assessment], declared: Side | None) -> Iterator[Reason]:
     if {image.anatomy.laterality for image in images} >= set(Side):
         yield Reason("sides_disagree", "Some images show a left eye, and some a right eye.")
-    if count := sum(shows_other_side(image, declared) for image in images):
+    if count := sum(bool(other_side(image.anatomy, declared)) for image in images):
         yield Reason(
             "side_mismatch",
             f"This eye was declared {declared}, but {count} of {len(images)} images show the "

@@ -2,15 +2,16 @@
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from app.screening.assessment import Assessment, Side
 from app.screening.consensus import visit_rules, voting
-from app.screening.findings import Finding, Label
+from app.screening.findings import Finding, Label, Urgency
+from app.screening.grade import CLINICIANS_TITLES
 from app.screening.identity import Identity
 from app.screening.image import ImageReport, ImageResult, Reason, report_image
 from app.screening.recommendation import Recommendation, judge
-from app.screening.review import Doubt, Review, State, conclude
+from app.screening.review import Doubt, FellowEye, Review, State, Surroundings, conclude
 from app.screening.rulebook import Rulebook
 from app.screening.scope import Scope, describe_scope
 
@@ -27,6 +28,7 @@ class Visit:
     results: Sequence[ImageResult]
     review: Review | None = None
     doubts: tuple[Doubt, ...] = ()
+    around: Surroundings = field(default_factory=Surroundings)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class EarlierVisit(VisitSummary):
     recommendation: Recommendation
     state: State
     review: Review | None
+    urgency: Urgency | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,18 @@ class Report:
     images: tuple[ImageReport, ...]
     earlier_visits: tuple[EarlierVisit, ...] = ()
     """Newest first. Always empty in an answer to a station."""
+    urgency: Urgency | None = None
+    """Null unless it is a referral that has a grade or a clinician behind it."""
+    machine_urgency: Urgency | None = None
+    fellow_eye: FellowEye | None = None
+    """Null for an eye of no known patient, and in an answer to a station."""
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """Of the bundle's diseases, and of what else the review speaks of."""
+        said = self.review.findings if self.review else {}
+        known = self.scope.titles
+        return known | {n: t for n, t in CLINICIANS_TITLES.items() if n in said and n not in known}
 
 
 def report_visit(visit: Visit) -> Report:
@@ -73,7 +88,7 @@ def report_visit(visit: Visit) -> Report:
     results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
     images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
     verdict = judge(images, side, rulebook, site)
-    outcome = conclude(verdict, visit.review, visit.doubts, emptied=not results)
+    outcome = conclude(verdict, visit.review, visit.doubts, visit.around, emptied=not results)
     rules = visit_rules(voting(images, side), rulebook, site)
     return Report(
         eye_id=visit.eye.resolve(),
@@ -91,6 +106,9 @@ def report_visit(visit: Visit) -> Report:
         state=outcome.state,
         scope=describe_scope(rules, images, rulebook, site),
         images=tuple(report_image(result, rulebook, site) for result in results),
+        urgency=outcome.urgency,
+        machine_urgency=verdict.urgency,
+        fellow_eye=visit.around.fellow_eye,
     )
 
 
@@ -130,4 +148,5 @@ def _as_earlier(report: Report) -> EarlierVisit:
         recommendation=report.recommendation,
         state=report.state,
         review=report.review,
+        urgency=report.urgency,
     )

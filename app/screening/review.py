@@ -1,47 +1,16 @@
 """What a clinician made of a visit, and how it bears on the recommendation (rule 7)."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from app.screening.findings import Label
+from app.screening.findings import OTHER_ABNORMALITY, Label, Severity, Urgency
+from app.screening.grade import Grade
 from app.screening.image import Reason
 from app.screening.recommendation import Recommendation, Verdict
-from app.screening.refusal import Refusal
 
 MAX_NOTE_LENGTH = 2000
-
-
-@dataclass(frozen=True)
-class Grade:
-    findings: dict[str, Label | None]
-    """By disease. None where the clinician cannot tell."""
-    gradable: dict[str, bool]
-    """By image id, for every image that the clinician saw."""
-
-    @property
-    def positives(self) -> dict[str, Label]:
-        return {n: label for n, label in self.findings.items() if label and label != Label.ABSENT}
-
-    def check(self, diseases: Collection[str], images: Collection[str]) -> None:
-        """Refuse a grade that does not speak of exactly this visit."""
-        if self.gradable.keys() != set(images):
-            raise Refusal(
-                "visit_changed",
-                "The images that you graded are not the ones that the visit has now. "
-                "Load it again, and look at each.",
-            )
-        if self.findings.keys() != set(diseases):
-            raise Refusal(
-                "invalid_findings", f"Give a finding, or null, for each of {', '.join(diseases)}."
-            )
-        if Label.ABSENT in self.findings.values() and not any(self.gradable.values()):
-            raise Refusal(
-                "invalid_findings",
-                "With every image poor, no disease can be called absent. "
-                "Mark an image good, or say that you cannot tell.",
-            )
 
 
 @dataclass(frozen=True)
@@ -54,6 +23,8 @@ class Review(Grade):
     reviewed_at: datetime
     current: bool
     """False once the visit has changed since."""
+    imported: bool = False
+    """It is a table's grade. Its recommendation is what that grade calls for."""
 
 
 class State(StrEnum):
@@ -75,6 +46,26 @@ class State(StrEnum):
         return self in (State.REVIEWED, State.RECALLED)
 
 
+class FellowEye(StrEnum):
+    """How the patient's other eye stands on the same day."""
+
+    REFERRED = "referred"
+    UNSETTLED = "unsettled"
+    """It awaits a review or a retake."""
+    NOT_REFERRED = "not_referred"
+    MISSING = "missing"
+    NOTED = "noted"
+    """It is missing, and a review says why."""
+
+
+EARLIER_FINDING = Reason(
+    "earlier_finding", "A clinician found disease in this eye, or referred it, at an earlier visit."
+)
+URGENT_IN_HISTORY = Reason(
+    "urgent_in_history",
+    "The imported grade did not refer this eye, which the models find urgent, and it has no later "
+    "visit.",
+)
 REVIEW_OUTDATED = Reason(
     "review_outdated", "The visit has changed since it was reviewed, so it needs another review."
 )
@@ -92,6 +83,8 @@ class Doubt:
     found: tuple[str, Label] | None = None
     """The disease and its label, of a blind grade."""
     shown_to: tuple[str, ...] = ()
+    grade: Severity | None = None
+    urgent: bool = False
 
     @property
     def reason(self) -> Reason:
@@ -102,22 +95,31 @@ class Doubt:
         if self.found is None or review is None or not review.current:
             return False
         disease, label = self.found
-        return review.findings.get(disease) in (label, Label.PRESENT)
+        lower = review.grades.get(disease, Severity.MILD).rank < (self.grade or Severity.MILD).rank
+        calmer = self.urgent and review.urgency is not Urgency.URGENT
+        return review.findings.get(disease) in (label, Label.PRESENT) and not (lower or calmer)
 
 
 def graded_positive(grade: Grade, grader: str, titles: Mapping[str, str]) -> list[Doubt]:
-    return [
+    urgent, whose = grade.is_urgent, f"in {grader}'s blind grade."
+    whose = f"urgent, {whose}" if urgent else whose
+    doubts = [
         Doubt(
-            "graded_positive", f"{titles[name]}: {label}, in {grader}'s blind grade.", (name, label)
+            "graded_positive",
+            f"{titles[name]}: {grade.says(name)}, {whose}",
+            (name, label),
+            grade=grade.grades.get(name),
+            urgent=urgent,
         )
         for name, label in grade.positives.items()
     ]
+    return doubts or ([Doubt("graded_positive", f"Called {whose}", urgent=True)] if urgent else [])
 
 
-def referral_moved(concerns: Sequence[str]) -> Doubt:
+def referral_moved(concerns: Sequence[str], *, urgent: bool) -> Doubt:
     moved = "An image was moved here from a visit that a clinician had concerns about."
     found = dict.fromkeys(filter(None, (text.removeprefix(moved).strip() for text in concerns)))
-    return Doubt("referral_moved", " ".join([moved, *found]))
+    return Doubt("referral_moved", " ".join([moved, *found]), urgent=urgent)
 
 
 REFERRAL_WITHDRAWN = Doubt(
@@ -130,38 +132,90 @@ CLINICIANS_REASONS = ("graded_positive", "referral_moved", REFERRAL_WITHDRAWN.co
 _UNREVIEWED = {Recommendation.RETAKE: State.RETAKE, Recommendation.NO_REFERRAL: State.CLEARED}
 
 
+_GRADED_ABNORMAL = Reason(OTHER_ABNORMALITY, "A grader saw an abnormality of another kind.")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What the patient's other visits mean for this one."""
+
+    earlier_finding: bool = False
+    superseded: bool = False
+    """The eye has a later visit."""
+    fellow_eye: FellowEye | None = None
+
+
 @dataclass(frozen=True)
 class Conclusion:
     recommendation: Recommendation
     reasons: tuple[Reason, ...]
     state: State
+    urgency: Urgency | None = None
 
 
 def conclude(
-    machine: Verdict, review: Review | None, raised: Sequence[Doubt], *, emptied: bool = False
+    machine: Verdict,
+    review: Review | None,
+    raised: Sequence[Doubt],
+    around: Surroundings = Surroundings(),
+    *,
+    emptied: bool = False,
 ) -> Conclusion:
     """The final recommendation. An `emptied` visit has none, unless a clinician's word stands."""
     withdrawn = REFERRAL_WITHDRAWN.code
     raised = [doubt for doubt in raised if emptied or doubt.code != withdrawn]
-    outcome = _conclude(machine, review, tuple(d.reason for d in raised if not d.is_met_by(review)))
+    doubts = [doubt for doubt in raised if not doubt.is_met_by(review)]
+    if review and review.current and not doubts and not _overlooked(machine, review, around):
+        outcome = _as_reviewed(machine, review)
+    elif review or doubts:
+        outcome = _reopened(machine, review, doubts, around)
+    else:
+        outcome = _unreviewed(machine, around)
     asked_for = outcome.state.reviewed and outcome.recommendation != Recommendation.NO_REFERRAL
     if emptied and not asked_for and not any(doubt.code == withdrawn for doubt in raised):
         return Conclusion(machine.recommendation, machine.reasons, State.EMPTY)
     return outcome
 
 
-def _conclude(machine: Verdict, review: Review | None, doubts: tuple[Reason, ...]) -> Conclusion:
-    if review and review.current and not doubts:
-        reviewed = Reason("reviewed", "A clinician set the recommendation.")
-        state = State.RECALLED if review.recommendation is Recommendation.RETAKE else State.REVIEWED
-        return Conclusion(review.recommendation, (reviewed, *machine.reasons), state)
+def _overlooked(machine: Verdict, review: Review, around: Surroundings) -> bool:
+    unreferred = review.imported and review.recommendation is not Recommendation.REFER
+    return unreferred and machine.urgency is Urgency.URGENT and not around.superseded
+
+
+def _as_reviewed(machine: Verdict, review: Review) -> Conclusion:
+    final = review.recommendation
+    who = "An imported grade" if review.imported else "A clinician"
+    reasons = (Reason("reviewed", f"{who} set the recommendation."), *machine.reasons)
+    recalled = final is Recommendation.RETAKE and not review.imported
+    urgency = (review.urgency or Urgency.ROUTINE) if final is Recommendation.REFER else None
+    return Conclusion(final, reasons, State.RECALLED if recalled else State.REVIEWED, urgency)
+
+
+def _unreviewed(machine: Verdict, around: Surroundings) -> Conclusion:
+    final, reasons = machine.recommendation, machine.reasons
+    if around.earlier_finding:
+        final, reasons = _at_least(Recommendation.REVIEW, final), (*reasons, EARLIER_FINDING)
+    return Conclusion(final, reasons, _UNREVIEWED.get(final, State.OPEN), machine.urgency)
+
+
+def _reopened(
+    machine: Verdict, review: Review | None, doubts: Sequence[Doubt], around: Surroundings
+) -> Conclusion:
+    reasons = [doubt.reason for doubt in doubts]
     if review and not review.current:
-        doubts = (REVIEW_OUTDATED, *doubts)
-    if not doubts:
-        state = _UNREVIEWED.get(machine.recommendation, State.OPEN)
-        return Conclusion(machine.recommendation, machine.reasons, state)
-    # Only a clinician can take back a clinician's referral.
-    referred = review is not None and review.recommendation is Recommendation.REFER
-    floor = Recommendation.REFER if referred else Recommendation.REVIEW
-    final = min(machine.recommendation, floor, key=list(Recommendation).index)
-    return Conclusion(final, (*doubts, *machine.reasons), State.OPEN)
+        reasons.insert(0, REVIEW_OUTDATED)
+    elif review and _overlooked(machine, review, around):
+        reasons.insert(0, URGENT_IN_HISTORY)
+    if any(doubt.found and doubt.found[0] == OTHER_ABNORMALITY for doubt in doubts):
+        reasons.append(_GRADED_ABNORMAL)
+    # Only a clinician can take back a clinician's referral, or its urgency.
+    reviewed = _as_reviewed(machine, review).urgency if review else None
+    urgent = Urgency.URGENT in (machine.urgency, reviewed) or any(d.urgent for d in doubts)
+    urgency = Urgency.URGENT if urgent else reviewed or machine.urgency
+    floor = Recommendation.REFER if urgency else Recommendation.REVIEW
+    final = _at_least(floor, machine.recommendation)
+    return Conclusion(final, (*reasons, *machine.reasons), State.OPEN, urgency)
+
+
+def _at_least(floor: Recommendation, recommendation: Recommendation) -> Recommendation:
+    return min(floor, recommendation, key=list(Recommendation).index)

@@ -1,6 +1,6 @@
 """Rule 9: what a report covers, and what it does not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from app.screening.assessment import Assessment, Camera
@@ -9,10 +9,9 @@ from app.screening.findings import DecisionRule
 from app.screening.rulebook import Rulebook
 from app.screening.validation import Validation
 
-LIMITS = (
+_LIMITS = (
     "Only the diseases listed as assessed were looked for, and only in the parts of the retina "
-    "named. Every other disease and every other part of the eye was not assessed. "
-    "The findings say nothing of severity or urgency."
+    "named. Every other disease and every other part of the eye was not assessed."
 )
 NOT_A_DEVICE = "Retina Screen is not a certified medical device."
 
@@ -49,6 +48,12 @@ class Scope:
         return {name: disease.title for name, disease in self.assessed.items()} | self.not_assessed
 
 
+def limits(rules: Iterable[DecisionRule]) -> str:
+    if any(rule.grade_thresholds for rule in rules):
+        return f"{_LIMITS} The models grade only retinopathy, and judge urgency by that alone."
+    return f"{_LIMITS} The findings say nothing of severity or urgency."
+
+
 def describe_scope(
     rules: dict[str, DecisionRule], images: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> Scope:
@@ -59,7 +64,8 @@ def describe_scope(
         if name in rules
     }
     omitted = {name: disease.title for name, disease in diseases.items() if name not in rules}
-    statements = (*(f"{title}: not assessed." for title in omitted.values()), LIMITS, NOT_A_DEVICE)
+    unassessed = (f"{title}: not assessed." for title in omitted.values())
+    statements = (*unassessed, limits(rules.values()), NOT_A_DEVICE)
     cameras = sorted({image.camera for image in images}, key=str)
     standings = tuple(_standing(rulebook, site, camera) for camera in cameras)
     return Scope(assessed, omitted, statements, standings)

@@ -69,7 +69,7 @@ def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
     with engine.connect() as connection:
         for sql, values in selects:
             plan = str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values).all())
-            assert "SCAN" not in plan, sql
+            assert "SCAN" not in plan.replace("SCAN CONSTANT ROW", ""), sql
             if "visits.priority =" in sql:
                 assert "state=? AND priority=?" in plan and "TEMP B-TREE" not in plan
 

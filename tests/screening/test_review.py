@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.screening.recommendation import PRIORITIES, Recommendation, Verdict, priority
+from app.screening.recommendation import Recommendation, Verdict
 from app.screening.review import Doubt, Review, State, conclude
 
 FINAL = st.sampled_from([Recommendation.REFER, Recommendation.RETAKE, Recommendation.NO_REFERRAL])
@@ -18,7 +18,7 @@ REVIEWS = st.builds(
 def test_only_a_standing_review_ends_a_referral_or_a_doubt(machine, review, doubted):
     doubts = (Doubt("graded_positive", ""),) if doubted else ()
     outcome = conclude(Verdict(None, None, machine, ()), review, doubts)
-    assert PRIORITIES[priority(outcome.recommendation, outcome.reasons)] is outcome.recommendation
+    assert outcome.urgency is None or outcome.recommendation is Recommendation.REFER
     if review and review.current and not doubted:
         assert outcome.state.reviewed and outcome.recommendation is review.recommendation
     elif Recommendation.REFER in (machine, review and review.recommendation):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from app.screening.assessment import Anatomy, Assessment, Camera, Quality, Side
 from app.screening.criteria import shortfalls, wilson_lower_bound
 from app.screening.findings import DecisionRule
-from app.screening.recommendation import judge, priority
+from app.screening.recommendation import judge
 from app.screening.rulebook import Rulebook
 from app.screening.validation import Tally
 from tests.bundles import CATALOGUE, RULE, evidence
@@ -119,12 +119,6 @@ def test_the_wilson_bound_solves_its_equation(eyes, share):
     assert bound <= right / eyes + 1e-12
     variance = bound * (1 - bound) / eyes
     assert (right / eyes - bound) ** 2 == pytest.approx(1.959964**2 * variance, abs=1e-9)
-
-
-def test_referrals_come_first_in_a_worklist_and_only_unvalidated_last():
-    visits = [[image(0.9)], [POOR], [image(0.5), image()], [image(camera=NARROW)], [image()]]
-    places = [priority(v.recommendation, v.reasons) for v in map(verdict, visits)]
-    assert places == sorted(set(places))
 
 
 IMAGES = st.lists(
