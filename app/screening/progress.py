@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.screening.assessment import Camera
-from app.screening.criteria import MIN_EYES, TEST_SHARE
-from app.screening.findings import Label
+from app.screening.criteria import MIN_EYES, TEST_SHARE, named
+from app.screening.findings import Label, Severity
+from app.screening.truth import Truth
 from app.screening.validation import Tally
 
 EYES_TO_GRADE = round(MIN_EYES / TEST_SHARE)
-"""Of each kind, for rule 8's number to be left once calibration has taken its share."""
+"""Of each disease, for rule 8's number to be left once calibration has taken its share."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,13 @@ class GradedEye:
     grader: dict[str, Label | None]
     machine: dict[str, Label]
     """Empty if the gate turned back every image."""
+    grade: Severity | None = None
+    """Of retinopathy, as the grader gave it."""
+
+    @property
+    def truth(self) -> Truth:
+        labels = {name: label for name, label in self.grader.items() if label}
+        return Truth(labels, (self.grade, self.grade) if self.grade else None)
 
 
 @dataclass(frozen=True)
@@ -57,16 +65,12 @@ def progress(graded: Sequence[GradedEye], diseases: Sequence[str]) -> list[Progr
 
 def _on_camera(camera: Camera | None, graded: list[GradedEye], diseases: Sequence[str]) -> Progress:
     eyes = [eye for eye in graded if eye.machine]
-    positive = {
-        name: _count(sum(eye.grader.get(name) not in (None, Label.ABSENT) for eye in eyes))
-        for name in diseases
-    }
-    healthy = sum(all(eye.grader.get(name) is Label.ABSENT for name in diseases) for eye in eyes)
+    truths = [eye.truth for eye in eyes]
+    positive = {name: _count(sum(t.is_positive(name) for t in truths)) for name in named(diseases)}
+    healthy = Count(sum(truth.is_healthy(diseases) for truth in truths), needed=0)
     agreement = {name: _agreement(eyes, name) for name in diseases}
     turned_back, nameless = len(graded) - len(eyes), sum(not eye.patient_id for eye in graded)
-    return Progress(
-        camera, len(graded), turned_back, nameless, positive, _count(healthy), agreement
-    )
+    return Progress(camera, len(graded), turned_back, nameless, positive, healthy, agreement)
 
 
 def _count(eyes: int) -> Count:

@@ -1,10 +1,18 @@
 """How one bundle's scores are to be judged. It is kept with them, and so outlives the bundle."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from app.screening.assessment import Assessment, Camera
-from app.screening.criteria import shortfalls
-from app.screening.findings import DecisionRule, Disease, Finding, Label
+from app.screening.criteria import named, shortfalls
+from app.screening.findings import (
+    OTHER_ABNORMALITY,
+    RETINOPATHY,
+    DecisionRule,
+    Disease,
+    Finding,
+    Label,
+)
 from app.screening.validation import Validation, referable_probability
 
 
@@ -23,15 +31,31 @@ class Rulebook:
 
     def is_validated(self, site: str, camera: Camera | None) -> bool:
         validation = self.validation(site, camera)
-        return bool(validation and not shortfalls(validation) and self.rules(site, camera))
+        return bool(validation and not shortfalls(validation) and named(self.rules(site, camera)))
 
     def rules(self, site: str, camera: Camera | None) -> dict[str, DecisionRule]:
-        """The decision rule of each disease that the site assesses."""
-        if validation := self.validation(site, camera):
-            return {
-                name: validation.rules[name] for name in self.diseases if name in validation.rules
-            }
-        return {name: disease.rule for name, disease in self.diseases.items()}
+        """The decision rule of each disease that the site assesses.
+
+        No site can switch another abnormality off.
+        """
+        validation = self.validation(site, camera)
+        return {
+            name: validation.rules.get(name, disease.rule) if validation else disease.rule
+            for name, disease in self.diseases.items()
+            if not validation or name in validation.rules or name == OTHER_ABNORMALITY
+        }
+
+    def positive_means(self, name: str, site: str, cameras: Iterable[Camera | None]) -> str:
+        """It claims no more than the site's evidence was counted on."""
+        evidence = (self.validation(site, camera) for camera in cameras)
+        if name == RETINOPATHY and any(
+            each and each.clearing and each.clearing.from_moderate for each in evidence
+        ):
+            return (
+                "moderate or worse retinopathy, which is what was validated here. "
+                "Mild retinopathy may be reported, but may also be missed"
+            )
+        return self.diseases[name].positive_means
 
     def findings(self, site: str, assessment: Assessment) -> dict[str, Finding] | None:
         if assessment.scores is None:

@@ -26,7 +26,7 @@ class Clearing:
     severe_held: Tally = Tally(0, 0)
     """Of the eyes that were graded severe or worse, those not cleared."""
     from_moderate: bool = False
-    """Whether eyes graded mild were left out of retinopathy's positives."""
+    """Whether grades were known, so that retinopathy's positives were those from moderate."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Validation:
     rules: dict[str, DecisionRule]
     """The site's thresholds. A disease that is left out is not assessed at the site."""
     sensitivity: dict[str, Tally]
+    """Of each named disease's positive eyes, those that its own thresholds keep from clearing."""
     healthy_not_referred: Tally
     eyes_turned_back: int = 0
     """Test eyes with no image to judge by. No tally counts them as right."""

@@ -9,14 +9,12 @@ import pytest
 
 from app.exchange.labels import read_labels
 from app.inference.bundle import Bundle
-from app.screening.findings import DecisionRule
 from app.screening.validation import Tally
 from tests.bundles import tiny_bundle
 from tests.clinician import Clinician
 from tests.pictures import DISEASES, photograph
 from tests.programs import program
 from tests.tables import Table, lab
-from training.validation.thresholds import Probabilities, choose_rules
 
 ONLY_GLAUCOMA = ("--without", "macular_edema", "--without", "Diabetic Retinopathy")
 
@@ -63,14 +61,13 @@ def test_a_site_gets_its_own_thresholds_and_can_then_clear_eyes(table, validate,
     assert recommendation("north", 1000) == recommendation("validated", 1000) == "no_referral"
     assert recommendation("north", 1001, glaucoma=0.3) == "refer"
     assert recommendation("south", 1000) == "review"
-    assert (out / "report.html").read_text().count("data:image/png") == 4
+    assert (out / "report.html").read_text().count("data:image/png") == 3
 
 
 def test_too_little_data_says_what_is_missing_and_writes_no_bundle(table, validate, out):
     table.eyes(15, "glaucoma", images=3).eyes(9)
     said = validate(*ONLY_GLAUCOMA, status=1)
     assert "glaucoma has 10 positive eyes of the 30 needed" in said
-    assert "6 healthy eyes of the 30 needed" in said
     assert [file.name for file in out.iterdir()] == ["report.html"]
 
 
@@ -83,7 +80,8 @@ def test_test_patients_never_move_a_threshold_and_their_misses_are_shown(table, 
     table.rows.insert(0, table.rows.pop())
     assert "sensitivity for glaucoma is under 85%" in validate(*ONLY_GLAUCOMA, status=1)
     page = (out / "report.html").read_text()
-    assert page.count("Missed") == 4 and "<b>" not in page
+    assert page.count("Cleared: patient-") == 5 and "<b>" not in page
+    assert page.count('"missed">Missed') == 2
 
 
 def test_eyes_that_the_gate_turns_back_are_named_and_never_a_success(table, validate, out):
@@ -94,7 +92,7 @@ def test_eyes_that_the_gate_turns_back_are_named_and_never_a_success(table, vali
     found = evidence(out)
     assert found.sensitivity == {"glaucoma": Tally(30, 30)}
     assert (found.healthy_not_referred, found.eyes_turned_back) == (Tally(30, 32), 11)
-    assert "88.2%" in (out / "report.html").read_text()
+    assert found.clearing.cleared == Tally(30, 71)
 
 
 @pytest.mark.parametrize(
@@ -156,6 +154,14 @@ def test_a_failure_leaves_no_bundle_that_contradicts_its_report(table, validate,
     assert [v.site for v in Bundle.open(out).manifest.validations] == ["validated"]
 
 
+def test_a_slip_in_the_command_is_named_before_any_image_is_screened(table, validate, out):
+    for row in table.eyes(2).rows:
+        del row["macular_edema"]
+    assert "pass --without macular_edema" in validate(status=1)
+    assert "None of the images" in validate(*ONLY_GLAUCOMA, "--images", out, status=1)
+    assert not out.exists()
+
+
 def test_git_ignores_patients_files_in_the_checkout(tmp_path):
     git = program("git", "git")
     subprocess.run([git, "init", "-q", tmp_path], check=True)
@@ -165,12 +171,6 @@ def test_git_ignores_patients_files_in_the_checkout(tmp_path):
     ours = ["app/sample/retina.jpg", "training/validation/report.html", "docs/eye.webp"]
     command = [git, "check-ignore", *private, *ours]
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == private
-
-
-def test_one_outlier_does_not_drag_a_threshold_under_the_healthy_eyes():
-    found = Probabilities([0.01] + [0.8] * 24, [0.2] * 20)
-    rules = choose_rules({"d": DecisionRule(0.3, 0.4)}, {"d": found})
-    assert rules == {"d": DecisionRule(0.5, 0.5)}
 
 
 def test_only_training_needs_torch_and_it_says_so(table, bundle, out):

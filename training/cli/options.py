@@ -78,10 +78,10 @@ def read_table(
     columns: list[str] | None,
     values: list[str] | None,
     extra: Collection[str] = (),
+    need_files: bool = True,
 ) -> LabelTable:
-    table = read_labels(
-        path, diseases, Coding.parse(columns or (), values or ()), images, extra=extra
-    )
+    coding = Coding.parse(columns or (), values or ())
+    table = read_labels(path, diseases, coding, images, need_files=need_files, extra=extra)
     for line in table.notes:
         note(line)
     return table

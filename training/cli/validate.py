@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.exchange.coding import Coding
-from app.exchange.labels import read_labels
 from app.exchange.sheets import column_name
+from app.screening.criteria import criteria, named
+from app.screening.findings import OTHER_ABNORMALITY
 from app.screening.refusal import Refusal
 from training.cli import options
 
@@ -36,6 +36,7 @@ def validate(
     Exits with 1, and writes no new evidence, unless the evidence is enough.
     """
     with options.needing("lab"), options.open_examiner(models) as examiner:
+        from training.validation.eyes import find_images
         from training.validation.report import write_report
         from training.validation.site import (
             check_destination,
@@ -47,16 +48,18 @@ def validate(
         bundle, known = examiner.networks.bundle, list(examiner.rulebook.diseases)
         diseases = _assessed(known, [column_name(name) for name in without or ()])
         check_destination(bundle, out)
-        table = read_labels(labels, known, Coding.parse(columns or (), values or ()), images)
-        study = study_site(examiner, table, site, diseases)
+        read = dict.fromkeys([*known, OTHER_ABNORMALITY])
+        table = options.read_table(labels, read, images, columns, values, need_files=False)
+        if name := next((name for name in named(diseases) if name not in table.diseases), None):
+            advice = f"Add it, name yours with --column YOURS={name}, or pass --without {name}."
+            raise Refusal("missing_column", f"{labels.name} has no column {name}. {advice}")
+        study = study_site(examiner, find_images(table, images), site, diseases)
         _show(study, same_folder=bundle.folder.resolve() == out.resolve())
         if withdraw_evidence(study, out):
             print(
                 f"The bundle in {out} has lost its earlier evidence for what failed. "
                 "Restart any service that uses it."
             )
-        for name in (name for name in diseases if name not in table.diseases):
-            print(f"{labels.name} has no column {name}. Add it, or pass --without {name}.")
         print(f"Report: {write_report(study, out)}")
         if not study.passed:
             print("Nothing was validated, and no bundle was written.")
@@ -66,15 +69,15 @@ def validate(
 
 def _assessed(known: list[str], off: list[str]) -> list[str]:
     diseases = [name for name in known if name not in off]
-    if not diseases or set(off) - set(known):
-        raise Refusal("unknown_disease", f"--without takes some, not all, of {', '.join(known)}.")
+    if not named(diseases) or set(off) - set(named(known)):
+        some = ", ".join(named(known))
+        raise Refusal("unknown_disease", f"--without takes some, not all, of {some}.")
     return diseases
 
 
 def _show(study: "SiteStudy", same_folder: bool) -> None:
     from app.exchange.wording import CAMERAS
-    from training.cli.output import figure, markdown
-    from training.validation.report import evidence
+    from training.cli.output import markdown
 
     for trial in study.trials:
         camera, verdict = trial.validation.camera, "Not validated" if trial.missing else "Validated"
@@ -84,17 +87,16 @@ def _show(study: "SiteStudy", same_folder: bool) -> None:
         if trial.missing and not same_folder and study.rulebook.is_validated(study.site, camera):
             print("The bundle that was tested has earlier evidence for these, and clears eyes.")
         print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
-        header = ["", "eyes", "share (95% interval)", "turned back by the gate"]
         rows = [
-            [
-                row.title,
-                f"{row.tally.right} of {row.tally.eyes}",
-                figure(row.share),
-                f"{row.turned_back}",
-            ]
-            for row in evidence(study, trial)
+            [each.disease or "", each.asks, each.found, "met" if each.met else "MISSED"]
+            for each in criteria(trial.validation)
         ]
-        print(markdown([header, *rows]))
+        print(markdown([["disease", "criterion", "found", ""], *rows]))
+        rows = [
+            [title, f"{len(eyes)}", f"{sum(each.cleared for [each] in eyes)}"]
+            for title, eyes in trial.results().items()
+        ]
+        print(markdown([["graded as", "eyes", "cleared at these thresholds"], *rows]))
     if not study.trials:
         print("No eye in the table can serve as evidence.")
     for reason, left_out in study.left_out.items():

@@ -9,7 +9,6 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from app.screening.findings import Label
-from training.evaluation.intervals import Estimate
 from training.evaluation.metrics import Answer, confusion, levels, ranking
 
 _MARGINS = (-0.03, 1.03)
@@ -59,18 +58,6 @@ def plot_confusion(axes: Axes, disease: str, answers: Sequence[Answer]) -> None:
     axes.set_xticks(range(len(names)), names)
     axes.set_yticks(range(len(names)), names, rotation=90, va="center")
     axes.set(title="Confusion", xlabel="Reported", ylabel="Graded")
-
-
-def rates_figure(rates: Mapping[str, Estimate], label: str) -> Figure:
-    figure = Figure((10.5, 0.9 + 0.4 * len(rates)), dpi=130, layout="constrained")
-    axes = figure.subplots()
-    for row, rate in enumerate(rates.values()):
-        axes.plot([100 * rate.low, 100 * rate.high], [row, row], color="C0")
-        axes.plot(100 * rate.value, row, "o", color="C0")
-    axes.set_yticks(range(len(rates)), list(rates), parse_math=False)
-    axes.set(xlim=(-2, 100), ylim=(len(rates) - 0.5, -0.5), xlabel=label)
-    axes.grid(axis="x", color="0.9")
-    return figure
 
 
 def _unit_square(axes: Axes, title: str, across: str, up: str) -> None:

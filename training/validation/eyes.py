@@ -2,41 +2,51 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
-from app.exchange.labels import LabelledImage
-from app.screening.assessment import Assessment, Camera, Side
-from app.screening.findings import Label
+from app.exchange.image_paths import ImageFolder
+from app.exchange.labels import LabelledImage, LabelTable
+from app.exchange.sheets import Row
+from app.screening.assessment import Assessment
+from app.screening.findings import RETINOPATHY
 from app.screening.refusal import Refusal
+from app.screening.trial import KnownEye
+from app.screening.truth import Truth
 from training.data.cohort import Case
 from training.data.splits import grouped
 from training.evaluation.examination import ExaminedCase
 
 
 @dataclass(frozen=True)
-class Eye:
+class Eye(KnownEye):
     cases: tuple[Case, ...]
-    images: tuple[Assessment, ...]
-    camera: Camera | None
 
-    @property
-    def person(self) -> str:
-        return self.cases[0].person
+    @classmethod
+    def of(cls, cases: tuple[Case, ...], images: tuple[Assessment, ...]) -> "Eye":
+        rows = [case.image for case in cases]
+        side = next(filter(None, (row.identity.laterality for row in rows)), None)
+        labels = {name: label for row in rows for name, label in row.labels.items()}
+        grade = next(filter(None, (row.grades.get(RETINOPATHY) for row in rows)), None)
+        gradable = [image for image in images if image.quality.gradable]
+        [(camera, _)] = Counter(image.camera for image in gradable or images).most_common(1)
+        return cls(cases[0].person, side, camera, images, Truth(labels, grade), cases)
 
-    @property
-    def side(self) -> Side | None:
-        return next(filter(None, (case.image.identity.laterality for case in self.cases)), None)
+    def likeliest(self, disease: str) -> LabelledImage:
+        """The image that scored highest."""
+        pairs = zip(self.cases, self.images, strict=True)
+        absent = [(image.scores[disease][0], case.image) for case, image in pairs if image.scores]
+        return min(absent, key=lambda pair: pair[0])[1]
 
-    @property
-    def labels(self) -> dict[str, Label]:
-        return {name: label for case in self.cases for name, label in case.image.labels.items()}
 
-    def has(self, disease: str) -> bool:
-        return self.labels.get(disease, Label.ABSENT) is not Label.ABSENT
-
-    def is_healthy(self, diseases: Sequence[str]) -> bool:
-        return set(self.labels) >= set(diseases) and not any(map(self.has, self.labels))
+def find_images(table: LabelTable, folder: Path | None) -> LabelTable:
+    """As in an import, a file that is missing costs only its own row."""
+    files = ImageFolder(folder or table.path.parent, [Row(i.row, i.cells) for i in table.images])
+    images = tuple(replace(i, path=files.find(i.image) or i.path) for i in table.images)
+    if not any(image.path.is_file() for image in images):
+        raise Refusal("missing_file", f"None of the images is in {files.folder}. Pass --images.")
+    return replace(table, images=images)
 
 
 def eligible_eyes(
@@ -62,18 +72,14 @@ def eligible_eyes(
     visits = []
     for visit in grouped(accepted, lambda pair: pair[0].image.visit).values():
         cases, images = zip(*visit, strict=True)
-        gradable = [image for image in images if image.quality.gradable]
-        if len({image.camera for image in gradable}) > 1:
+        if len({image.camera for image in images if image.quality.gradable}) > 1:
             leave_out("The visit mixes two kinds of camera.", cases)
         else:
-            cameras = Counter(image.camera for image in gradable or images)
-            visits.append(Eye(cases, images, cameras.most_common(1)[0][0]))
+            visits.append(Eye.of(cases, images))
 
     eyes = []
     for same in grouped(visits, lambda eye: (eye.camera, _eye_name(eye.cases[0]))).values():
-        *earlier, latest = sorted(
-            same, key=lambda eye: (bool(eye.labels), _when(eye.cases[0].image))
-        )
+        *earlier, latest = sorted(same, key=_graded_and_when)
         eyes.append(latest)
         for visit_of_eye in earlier:
             leave_out(
@@ -87,5 +93,6 @@ def _eye_name(case: Case) -> str:
     return case.image.identity.eye_id or f"\0{case.person}"
 
 
-def _when(image: LabelledImage) -> tuple[date, str]:
-    return image.date or date.min, image.image
+def _graded_and_when(eye: Eye) -> tuple[bool, date, str]:
+    first = eye.cases[0].image
+    return bool(eye.truth.labels), first.date or date.min, first.image

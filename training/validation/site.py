@@ -55,10 +55,9 @@ def study_site(
         left_out["The picture is identical to an earlier one, and counts once."] = sorted(copies)
     if elsewhere:
         left_out[f"The column `site` does not say {site}."] = sorted(elsewhere)
-    cameras = sorted(grouped(eyes, lambda eye: eye.camera).items(), key=lambda c: -len(c[1]))
-    rulebook = examiner.rulebook
-    trials = [run_trial(its, camera, rulebook, site, list(diseases)) for camera, its in cameras]
-    return SiteStudy(site, rulebook, table, tuple(trials), left_out)
+    cameras = sorted(grouped(eyes, lambda eye: eye.camera).values(), key=len, reverse=True)
+    trials = [run_trial(its, examiner.rulebook, site, list(diseases)) for its in cameras]
+    return SiteStudy(site, examiner.rulebook, table, tuple(trials), left_out)
 
 
 def write_validated(study: SiteStudy, bundle: Bundle, out: Path) -> Bundle:

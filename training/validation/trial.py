@@ -1,119 +1,83 @@
-"""One kind of camera at one site: calibrate on some patients, and test on the others."""
+"""One kind of camera at one site: who calibrates, who is tested, and the results by group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date
+from dataclasses import dataclass
 
 from app.exchange.coding import Split
-from app.screening.assessment import Camera
-from app.screening.criteria import TEST_SHARE, shortfalls
-from app.screening.findings import Label
-from app.screening.recommendation import Recommendation, Verdict, judge
+from app.screening.assessment import Side
+from app.screening.criteria import TEST_SHARE, named, shortfalls
+from app.screening.findings import OTHER_ABNORMALITY, RETINOPATHY, Label, Severity
 from app.screening.rulebook import Rulebook
-from app.screening.validation import Tally, Validation
-from training.data.splits import split_by_person
+from app.screening.trial import TestedEye, propose, put_to_test
+from app.screening.truth import Truth
+from app.screening.validation import Validation
+from training.data.splits import grouped, split_by_person
 from training.evaluation.metrics import Answer
 from training.validation.eyes import Eye
-from training.validation.thresholds import Probabilities, choose_rules
 
 SHARES = {Split.TEST: TEST_SHARE, Split.VALIDATION: 1 - TEST_SHARE}
 
 
 @dataclass(frozen=True)
-class Tested:
-    eye: Eye
-    verdict: Verdict
-
-    @property
-    def turned_back(self) -> bool:
-        """No image voted, so no disease was assessed."""
-        return self.verdict.consensus is None
-
-    @property
-    def referred(self) -> bool:
-        return self.verdict.recommendation is Recommendation.REFER
-
-    def answer(self, disease: str) -> Answer | None:
-        truth, finding = self.eye.labels.get(disease), (self.verdict.consensus or {}).get(disease)
-        if truth is None or finding is None:
-            return None
-        return Answer(truth, finding.label, finding.probability, id(self), self.eye.person)
-
-
-@dataclass(frozen=True)
 class Trial:
+    rulebook: Rulebook
     validation: Validation
     calibration_eyes: int
-    uncalibrated: tuple[str, ...]
-    """Diseases that keep the bundle's threshold, for want of calibration eyes."""
-    tested: tuple[Tested, ...]
-    missing: tuple[str, ...]
-    """Empty when the camera is validated."""
+    tested: list[TestedEye]
+    nameless: int
+    """Eyes with no patient."""
+
+    @property
+    def missing(self) -> list[str]:
+        """Empty when the camera is validated."""
+        nameless = (
+            f"{self.nameless} eyes have no patient, so the test may share patients with "
+            "calibration or training: fill in the column `patient`"
+        )
+        return shortfalls(self.validation) + [nameless] * bool(self.nameless)
+
+    def groups(self, truth: Truth) -> list[tuple[int, str]]:
+        """The rows of the results that an eye counts in, each after its place in the table."""
+        rows = [(0, "All")] + [(1, "Healthy")] * truth.is_healthy(self.validation.rules)
+        if truth.has(RETINOPATHY):
+            low, high = truth.grade or (Severity.MILD, Severity.PROLIFERATIVE)
+            grade = low if low is high else f"{low} to {high}"
+            rows.append((low.rank + high.rank, f"Retinopathy, {grade}"))
+        for name in named(self.rulebook.diseases):
+            rows += [(9, self.rulebook.diseases[name].title)] * (
+                name != RETINOPATHY and truth.has(name)
+            )
+        return rows + [(10, "Another abnormality")] * truth.has(OTHER_ABNORMALITY)
+
+    def results(self, by_patient: bool = False) -> dict[str, list[list[TestedEye]]]:
+        """Each group's eyes, or its patients. The service clears none with an eye missing."""
+        units = grouped(self.tested, lambda each: each.eye.person if by_patient else id(each))
+        rows: dict[tuple[int, str], list[list[TestedEye]]] = {}
+        for unit in units.values():
+            if not by_patient or {each.eye.side for each in unit} >= set(Side):
+                own = [row for each in unit for row in self.groups(each.eye.truth)]
+                for row in {r for r in own if r[1] != "Healthy" or own.count(r) == len(unit)}:
+                    rows.setdefault(row, []).append(unit)
+        return {title: rows[place, title] for place, title in sorted(rows)}
 
     def answers(self, disease: str) -> list[Answer]:
-        return [answer for each in self.tested if (answer := each.answer(disease))]
+        """At the threshold for referring. Mild retinopathy is neither positive nor negative."""
+        return [
+            Answer(truth, found.label, found.probability, id(each), each.eye.person)
+            for each in self.tested
+            if (found := (each.verdict.consensus or {}).get(disease))
+            and (truth := each.eye.truth.labels.get(disease))
+            and (truth is Label.ABSENT or each.eye.truth.is_positive(disease))
+        ]
 
 
-def run_trial(
-    eyes: Sequence[Eye], camera: Camera | None, rulebook: Rulebook, site: str, diseases: list[str]
-) -> Trial:
-    calibration, test = _divide(eyes, diseases)
-    unbiased = replace(rulebook, validations=())
-    found = _probabilities(_judged(calibration, unbiased, site), diseases)
-    rules = choose_rules({name: rulebook.diseases[name].rule for name in diseases}, found)
-    proposed = Validation(site, camera, rulebook.weights_id, date.today(), rules, {}, Tally(0, 0))
-    tested = _judged(test, replace(rulebook, validations=(proposed,)), site)
-    validation = _with_evidence(proposed, tested)
-    missing = shortfalls(validation)
-    if nameless := sum(eye.person.startswith("\0") for eye in eyes):
-        missing.append(
-            f"{nameless} eyes have no patient, so the test may share patients with calibration "
-            "or training: fill in the column `patient`"
-        )
-    uncalibrated = tuple(name for name in diseases if not found[name].suffice)
-    return Trial(validation, len(calibration), uncalibrated, tuple(tested), tuple(missing))
-
-
-def _divide(eyes: Sequence[Eye], diseases: list[str]) -> tuple[list[Eye], list[Eye]]:
+def run_trial(eyes: Sequence[Eye], rulebook: Rulebook, site: str, diseases: list[str]) -> Trial:
     """A patient with any image outside `test` calibrates, whatever the table says of the rest."""
-    splits = split_by_person([case for eye in eyes for case in eye.cases], diseases, SHARES)
+    splits = split_by_person([case for eye in eyes for case in eye.cases], named(diseases), SHARES)
     calibrating = {case.person for case in splits[Split.TRAIN] + splits[Split.VALIDATION]}
-    return (
-        [eye for eye in eyes if eye.person in calibrating],
-        [eye for eye in eyes if eye.person not in calibrating],
-    )
-
-
-def _judged(eyes: Sequence[Eye], rulebook: Rulebook, site: str) -> list[Tested]:
-    return [Tested(eye, judge(eye.images, eye.side, rulebook, site)) for eye in eyes]
-
-
-def _probabilities(judged: Sequence[Tested], diseases: list[str]) -> dict[str, Probabilities]:
-    graded = [(each.eye, found) for each in judged if (found := each.verdict.consensus)]
-    return {
-        name: Probabilities(
-            [found[name].probability for eye, found in graded if eye.has(name)],
-            [found[name].probability for eye, found in graded if eye.is_healthy(diseases)],
-        )
-        for name in diseases
-    }
-
-
-def _with_evidence(validation: Validation, tested: Sequence[Tested]) -> Validation:
-    """An eye that the gate turned back is never a success, nor one of the eyes that rule 8 needs.
-
-    If that has a healthy eye referred, it counts against the bundle.
-    """
-    diseases, sensitivity = list(validation.rules), {}
-    for name in diseases:
-        found = [a.said for t in tested if t.eye.has(name) and (a := t.answer(name))]
-        sensitivity[name] = Tally(sum(label is not Label.ABSENT for label in found), len(found))
-    healthy = [
-        t for t in tested if t.eye.is_healthy(diseases) and (t.referred or not t.turned_back)
-    ]
-    return replace(
-        validation,
-        sensitivity=sensitivity,
-        healthy_not_referred=Tally(sum(not each.referred for each in healthy), len(healthy)),
-        eyes_turned_back=sum(each.turned_back for each in tested),
-    )
+    calibration = [eye for eye in eyes if eye.person in calibrating]
+    proposed = propose(calibration, rulebook, site, eyes[0].camera, diseases)
+    test = [eye for eye in eyes if eye.person not in calibrating]
+    validation, tested = put_to_test(test, rulebook, proposed)
+    nameless = sum(eye.person.startswith("\0") for eye in eyes)
+    return Trial(rulebook, validation, len(calibration), tested, nameless)
