@@ -155,8 +155,9 @@ def graded_eyes(session: Session, site: str) -> list[GradedEye]:
         .order_by(VisitRow.date)
     )
     return [
-        GradedEye(eye_id, patient_id, row.camera, row.grade.findings, row.machine)
+        GradedEye(eye_id, patient_id, row.camera, g.findings, row.machine, g.grades | g.at_most)
         for row, eye_id, patient_id in rows
+        for g in [row.grade]
     ]
 
 

@@ -1,16 +1,16 @@
 """How far a site's blind grades have come towards rule 8."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from app.screening.assessment import Camera
 from app.screening.criteria import MIN_EYES, TEST_SHARE, named
-from app.screening.findings import Label, Severity
+from app.screening.findings import RETINOPATHY, Label, Severity
 from app.screening.truth import Truth
 from app.screening.validation import Tally
 
 EYES_TO_GRADE = round(MIN_EYES / TEST_SHARE)
-"""Of each disease, for rule 8's number to be left once calibration has taken its share."""
+"""Of each kind, for rule 8's number to be left once calibration has taken its share."""
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class GradedEye:
     grader: dict[str, Label | None]
     machine: dict[str, Label]
     """Empty if the gate turned back every image."""
-    grade: Severity | None = None
-    """Of retinopathy, as the grader gave it."""
+    grades: dict[str, Severity] = field(default_factory=dict)
+    """By disease, the most that the grader's word can mean."""
 
     @property
     def truth(self) -> Truth:
         labels = {name: label for name, label in self.grader.items() if label}
-        return Truth(labels, (self.grade, self.grade) if self.grade else None)
+        grade = self.grades.get(RETINOPATHY)
+        return Truth(labels, (grade, grade) if grade else None)
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Progress:
     """Validation has to know each eye's patient."""
     positive: dict[str, Count]
     healthy: Count
+    """No criterion asks for them. They set the threshold for referring, and show the work saved."""
     agreement: dict[str, Tally]
     """On absent or not, among the eyes where both the grader and the models gave a finding."""
 
@@ -67,7 +69,7 @@ def _on_camera(camera: Camera | None, graded: list[GradedEye], diseases: Sequenc
     eyes = [eye for eye in graded if eye.machine]
     truths = [eye.truth for eye in eyes]
     positive = {name: _count(sum(t.is_positive(name) for t in truths)) for name in named(diseases)}
-    healthy = Count(sum(truth.is_healthy(diseases) for truth in truths), needed=0)
+    healthy = _count(sum(truth.is_healthy(diseases) for truth in truths))
     agreement = {name: _agreement(eyes, name) for name in diseases}
     turned_back, nameless = len(graded) - len(eyes), sum(not eye.patient_id for eye in graded)
     return Progress(camera, len(graded), turned_back, nameless, positive, healthy, agreement)

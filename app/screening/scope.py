@@ -58,15 +58,16 @@ def describe_scope(
     rules: dict[str, DecisionRule], images: Sequence[Assessment], rulebook: Rulebook, site: str
 ) -> Scope:
     diseases = rulebook.diseases
+    cameras = sorted({image.camera for image in images}, key=str)
+    means = {name: rulebook.positive_means(name, site, cameras) for name in rules}
     assessed = {
-        name: Assessed(disease.title, disease.looked_at, disease.positive_means, rules[name])
+        name: Assessed(disease.title, disease.looked_at, means[name], rules[name])
         for name, disease in diseases.items()
         if name in rules
     }
     omitted = {name: disease.title for name, disease in diseases.items() if name not in rules}
     unassessed = (f"{title}: not assessed." for title in omitted.values())
     statements = (*unassessed, limits(rules.values()), NOT_A_DEVICE)
-    cameras = sorted({image.camera for image in images}, key=str)
     standings = tuple(_standing(rulebook, site, camera) for camera in cameras)
     return Scope(assessed, omitted, statements, standings)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 
 from app.screening.assessment import Assessment, Camera, Side
 from app.screening.consensus import consensus, voting
@@ -42,11 +41,10 @@ class TestedEye:
     def referred(self) -> bool:
         return self.verdict.recommendation is Recommendation.REFER
 
-    @cached_property
+    @property
     def cleared(self) -> bool:
         """Once the bundle is validated."""
-        reasons = {reason.code for reason in self.verdict.reasons} - {"not_validated"}
-        return not (reasons or self.too_close)
+        return {reason.code for reason in self.verdict.reasons} <= {"not_validated"}
 
     def is_held_for(self, disease: str) -> bool:
         """Another disease's alarm is luck, and earns this one nothing."""

@@ -144,8 +144,8 @@ def test_on_simulated_archives_fair_models_mostly_pass_and_are_as_sensitive_as_t
 def test_progress_counts_the_eyes_that_validation_will():
     found = {RETINOPATHY: Label.PRESENT, OTHER: None}
     graded = [
-        GradedEye(str(grade), "P", None, found, {RETINOPATHY: Label.PRESENT}, grade)
-        for grade in (None, Severity.MILD, Severity.MODERATE)
+        GradedEye(str(grades), "P", None, found, {RETINOPATHY: Label.PRESENT}, grades)
+        for grades in ({}, {RETINOPATHY: Severity.MILD}, {RETINOPATHY: Severity.MODERATE})
     ]
     [so_far] = progress(graded, [RETINOPATHY, OTHER])
     assert {name: count.eyes for name, count in so_far.positive.items()} == {RETINOPATHY: 2}

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from app.exchange.labels import read_labels
 from app.inference.bundle import Bundle
+from app.screening.findings import OTHER_ABNORMALITY as OTHER
 from app.screening.validation import Tally
 from tests.bundles import tiny_bundle
 from tests.clinician import Clinician
@@ -62,6 +64,56 @@ def test_a_site_gets_its_own_thresholds_and_can_then_clear_eyes(table, validate,
     assert recommendation("north", 1001, glaucoma=0.3) == "refer"
     assert recommendation("south", 1000) == "review"
     assert (out / "report.html").read_text().count("data:image/png") == 3
+
+
+def archive(folder, patients):
+    """A row a patient, in English grades. Each is (split, R grade, its left eye's traits)."""
+    folder.mkdir()
+    lines = ["ID,split,Left Fundus,Right Fundus,left DR,right DR,left other,right other"]
+    for number, (split, grade, traits) in enumerate(patients):
+        for side, own in (("l", traits), ("r", {})):
+            content = photograph(2 * number + (side == "l"), size=(96, 72), **own)
+            (folder / f"{number}{side}.jpg").write_bytes(content)
+        other = int("other_abnormality" in traits)
+        lines.append(f"P{number},{split},{number}L,{number}R,{grade},R0,{other},0")
+    (folder / "grades.csv").write_text("\n".join(lines))
+    columns = "--column", "DR=diabetic_retinopathy_grade", "--column", "other=other_abnormality"
+    return folder / "grades.csv", *columns, "--without", "glaucoma", "--without", "macular_edema"
+
+
+@pytest.mark.parametrize("graded", [True, False])
+def test_an_archive_validates_from_moderate_and_a_doubtful_eye_goes_to_review(
+    graded, tmp_path, out, open_clinic
+):
+    def dr(probability):
+        return {"diabetic_retinopathy": probability}
+
+    patients = [("calibration", "R2", dr(0.9))] * 5 + [("calibration", "R2", dr(0.3))]
+    patients += [("calibration", "R0", dr(0.6))] * 2 + [("test", "R2", dr(0.9))] * 30
+    patients += [("test", "R1", {}), ("test", "R0", {"other_abnormality": 0.9})]
+    given = archive(tmp_path / "archive", [*patients, ("test", "R0", {}), ("test", "R0", {})])
+    (tmp_path / "archive" / f"{len(patients)}l.jpg").unlink()
+    given += "--models", tiny_bundle(tmp_path / "models", graded=graded), "--out", out
+    assert "some, not all" in lab("validate", *given, "--without", OTHER, status=1).output
+    assert "Rows left out: 1." in lab("validate", *given).output
+
+    found = evidence(out)
+    assert found.sensitivity == {"diabetic_retinopathy": Tally(30, 30)}
+    assert found.clearing.cleared == Tally(36 if graded else 37, 67)
+    page = " ".join(re.sub("<[^>]*>", " ", (out / "report.html").read_text()).split())
+    assert "Retinopathy, moderate to severe 30 30 0 0 0" in page
+    assert f"Another abnormality 1 0 0 {'1 0' if graded else '0 1'}" in page
+    assert "P38-L Diabetic retinopathy mild" in page and "Name and role Signature" in page
+    assert f"All 33 30 0 {'1 2' if graded else '0 3'}" in page.partition("Results by patient")[2]
+
+    clinic = open_clinic(models=out)
+    cases = [(0.1, "no_referral"), (0.4, "review"), (0.9, "refer")]
+    for seed, (probability, recommendation) in enumerate(cases, 1000):
+        [report] = clinic.screen(photograph(seed, **dr(probability)), eye_id=str(seed))["eyes"]
+        assert report["recommendation"] == recommendation
+    means = report["scope"]["assessed"]["diabetic_retinopathy"]["positive_means"]
+    assert means.startswith("moderate or worse")
+    assert report["urgency"] == ("urgent" if graded else None)
 
 
 def test_too_little_data_says_what_is_missing_and_writes_no_bundle(table, validate, out):
