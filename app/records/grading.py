@@ -154,11 +154,12 @@ def graded_eyes(session: Session, site: str) -> list[GradedEye]:
         .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
         .order_by(VisitRow.date)
     )
-    return [
-        GradedEye(eye_id, patient_id, row.camera, g.findings, row.machine, g.grades | g.at_most)
-        for row, eye_id, patient_id in rows
-        for g in [row.grade]
-    ]
+    return [_graded_eye(row, eye_id, patient_id) for row, eye_id, patient_id in rows]
+
+
+def _graded_eye(row: BlindGradeRow, eye_id: str, patient_id: str | None) -> GradedEye:
+    at_most = row.grade.grades | row.grade.at_most
+    return GradedEye(eye_id, patient_id, row.camera, row.grade.findings, row.machine, at_most)
 
 
 def _has_images() -> ColumnElement[bool]:

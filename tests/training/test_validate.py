@@ -104,6 +104,7 @@ def test_an_archive_validates_from_moderate_and_a_doubtful_eye_goes_to_review(
     assert "Retinopathy, moderate to severe 30 30 0 0 0" in page
     assert f"Another abnormality 1 0 0 {'1 0' if graded else '0 1'}" in page
     assert "P38-L Diabetic retinopathy mild" in page and "Name and role Signature" in page
+    assert f"33 patients with both eyes tested, {2 if graded else 3} would have" in page
     assert f"All 33 30 0 {'1 2' if graded else '0 3'}" in page.partition("Results by patient")[2]
 
     clinic = open_clinic(models=out)
@@ -119,7 +120,7 @@ def test_an_archive_validates_from_moderate_and_a_doubtful_eye_goes_to_review(
 def test_too_little_data_says_what_is_missing_and_writes_no_bundle(table, validate, out):
     table.eyes(15, "glaucoma", images=3).eyes(9)
     said = validate(*ONLY_GLAUCOMA, status=1)
-    assert "glaucoma has 10 positive eyes of the 30 needed" in said
+    assert "glaucoma has 10 positive eyes of the 30 needed" in said and "--without glaucoma" in said
     assert [file.name for file in out.iterdir()] == ["report.html"]
 
 

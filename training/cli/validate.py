@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from app.exchange.sheets import column_name
-from app.screening.criteria import criteria, named
+from app.screening.criteria import MIN_EYES, criteria, named
 from app.screening.findings import OTHER_ABNORMALITY
 from app.screening.refusal import Refusal
 from training.cli import options
@@ -84,6 +84,9 @@ def _show(study: "SiteStudy", same_folder: bool) -> None:
         print(f"{verdict} at site {study.site} for {CAMERAS[camera]}.")
         for line in trial.missing:
             print(f"  - {line}")
+        for name, tally in trial.validation.sensitivity.items():
+            if tally.eyes < MIN_EYES:
+                print(f"Grade more eyes that have {name}, or pass --without {name}.")
         if trial.missing and not same_folder and study.rulebook.is_validated(study.site, camera):
             print("The bundle that was tested has earlier evidence for these, and clears eyes.")
         print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
