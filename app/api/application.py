@@ -7,7 +7,19 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, FastAPI
 
-from app.api import audit, erasures, eyes, grading, health, images, reviews, screen, stow, worklist
+from app.api import (
+    audit,
+    erasures,
+    eyes,
+    grading,
+    health,
+    images,
+    patients,
+    reviews,
+    screen,
+    stow,
+    worklist,
+)
 from app.api.bodies import LimitingBodies
 from app.api.docs import serve_docs
 from app.api.downloads import DRAWINGS_AT_ONCE
@@ -49,7 +61,8 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(audit.Auditing, database=service.database)
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
-    for door in (screen, stow, eyes, images, worklist, reviews, grading, audit, erasures, health):
+    doors = (screen, stow, eyes, patients, images, worklist, reviews, grading, audit, erasures)
+    for door in (*doors, health):
         app.include_router(door.router)
     serve_docs(app)
     serve_pages(app)

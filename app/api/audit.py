@@ -64,16 +64,19 @@ class Auditing:
     def _record(self, scope: Scope, answer: Message) -> None:
         caller: Caller = scope["state"]["caller"]
         named = {name: printable(str(value)) for name, value in scope["path_params"].items()}
-        eye_id, image_id = named.get("eye_id", "").strip()[:MAX_ID_LENGTH], None
+        # An erasure finds its entries by this column, so a patient's id stands in for their eyes'.
+        eye_id = named.get("eye_id", named.get("patient_id", "")).strip()[:MAX_ID_LENGTH]
+        image_id = None
         with self.database.writing() as session:
             if image := find_image(session, caller.site, named.get("image_id", "")):
                 eye_id, image_id = image.visit.eye.eye_id, image.id
             elif eye_id and (eye := find_eye(session, caller.site, eye_id)):
                 eye_id = eye.eye_id
-            row = AuditRow(site=caller.site, who=caller.name, key_id=caller.key_id)
-            row.action, row.status = _action(scope, answer), answer["status"]
-            row.what, row.eye_id, row.image_id = _request_line(scope), eye_id or None, image_id
-            add_entry(session, row)
+            for each in scope["state"].get("eye_ids") or [eye_id or None]:
+                row = AuditRow(site=caller.site, who=caller.name, key_id=caller.key_id)
+                row.action, row.status = _action(scope, answer), answer["status"]
+                row.what, row.eye_id, row.image_id = _request_line(scope), each, image_id
+                add_entry(session, row)
 
 
 def _is_audited(scope: Scope, answer: Message) -> bool:

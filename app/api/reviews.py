@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from anyio import to_thread
 from fastapi import APIRouter, Path, Request
 from pydantic import AfterValidator, BaseModel, Field, StrictBool
+from sqlalchemy.orm import Session
 
 from app.api.access import Clinician, Serving
 from app.api.images import SiteImage
@@ -18,6 +19,7 @@ from app.records.grading import note_showing
 from app.records.keys import Caller
 from app.records.reports import find_visit, report_with_history, site_image, site_visit
 from app.records.reviews import add_review
+from app.records.tables import VisitRow
 from app.screening.findings import Label, Severity, Urgency
 from app.screening.grade import Grade
 from app.screening.identity import Identity, id_as_typed, parse_side
@@ -67,11 +69,18 @@ class NewGrade(BaseModel, extra="forbid"):
         )
 
 
-class NewReview(NewGrade):
-    date: datetime.date = Field(description="The visit's day.")
+class EyeReview(NewGrade):
     recommendation: Literal["refer", "retake", "no_referral"]
     note: Note = ""
     replaces: int = Field(default=0, description="The `number` of the visit's review, if any.")
+
+    def sign(self, session: Session, visit: VisitRow, reviewer: Caller) -> None:
+        final = Recommendation(self.recommendation)
+        add_review(session, visit, reviewer.name, self.grade, final, self.note, self.replaces)
+
+
+class NewReview(EyeReview):
+    date: datetime.date = Field(description="The visit's day.")
 
 
 class Withdrawal(BaseModel, extra="forbid"):
@@ -106,8 +115,7 @@ def review(
         visit = find_visit(session, caller.site, id_as_typed("eye_id", eye_id) or "", new.date)
         if visit is None:
             raise Refusal("not_found", f"This site has no such eye with a visit on {new.date}.")
-        final = Recommendation(new.recommendation)
-        add_review(session, visit, caller.name, new.grade, final, new.note, new.replaces)
+        new.sign(session, visit, caller)
     return _show(service, caller, visit.id)
 
 

@@ -12,6 +12,7 @@ from app.records.database import Database
 from app.records.reports import visit_report
 from app.records.store import ImageStore
 from app.records.tables import ImageRow, VisitRow
+from app.screening.findings import Urgency
 from app.screening.image import ImageResult
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
@@ -36,6 +37,11 @@ class Comparison:
             for name in before | after
             if before.get(name) != after.get(name)
         ]
+
+    @property
+    def loses_urgency(self) -> bool:
+        new = self.candidate or self.now
+        return self.now.machine_urgency is Urgency.URGENT and new.machine_urgency != Urgency.URGENT
 
     @property
     def clinician(self) -> Recommendation | None:
@@ -79,6 +85,7 @@ def compare(
 def _conclusions(report: Report) -> dict[str, object]:
     return {
         "recommendation": report.machine_recommendation,
+        "urgency": "urgent" if report.machine_urgency is Urgency.URGENT else "not urgent",
         "gradable images": report.visit.gradable,
-        **{disease: finding.label for disease, finding in (report.consensus or {}).items()},
+        **{disease: finding.says for disease, finding in (report.consensus or {}).items()},
     }

@@ -70,4 +70,6 @@ class Import:
                 "Nothing says when this was taken. Give --date, a --pattern with {date}, "
                 "or a table with a date column.",
             )
-        return Submission(self.site, SENDER, identity, [upload], moment, to_pacs=self.to_pacs)
+        return Submission(
+            self.site, SENDER, identity, [upload], moment, to_pacs=self.to_pacs, imported=True
+        )

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from app.exchange.coding import Coding
 from app.exchange.image_paths import ImageFolder, portable
-from app.exchange.image_rows import open_table, row_identity
+from app.exchange.image_rows import open_table, require_effect, row_identity
+from app.exchange.labels import LabelledImage, read_rows
+from app.exchange.sheets import Row
 from app.imaging.decode import HEAD_BYTES, is_dicom, is_image
 from app.pipeline.files import file_upload, refusing_unreadable
 from app.pipeline.folders import list_files
@@ -30,6 +32,8 @@ class Listed:
     named: Clue
     by_name: bool
     """A name gives way to what the file says of itself. A table's word stands, as a station's."""
+    said: LabelledImage | None = None
+    """Its row, in a table that has grades."""
 
     def digest(self, site: str) -> str:
         moment = str(self.stated or self.named)
@@ -60,19 +64,33 @@ def list_folder(folder: Path, pattern: NamePattern) -> Iterator[Listed | Refused
             yield Refused.of(path, refusal)
 
 
-def list_table(table: Path, coding: Coding) -> Iterator[Listed | Refused]:
-    """Its paths start beside the table."""
-    rows = open_table(table, coding).rows
-    folder = ImageFolder(table.resolve().parent, rows)
-    for row in rows:
+def list_table(
+    table: Path, coding: Coding, images: Path | None = None, diseases: Collection[str] = ()
+) -> Iterator[Listed | Refused]:
+    """Its paths start in `images`, or else beside it. A grade that is unknown refuses it all."""
+    sheet = open_table(table, coding)
+    graded = [f"{name}{end}" for name in diseases for end in ("", "_grade")]
+    read = ["image", "patient", "eye", "laterality", "date", *graded, "quality", "blind", "grader"]
+    require_effect(coding, [sheet], read)
+    folder, listed = ImageFolder((images or table.resolve().parent).resolve(), sheet.rows), []
+    for row in sheet.rows:
         image = row.cells["image"]
         try:
             identity, moment = row_identity(row.cells), row.cells.get("date", "")
             if not (path := image and folder.find(portable(image))):
                 raise Refusal("missing_file", f"There is no such file in {folder.folder}.")
-            yield Listed(path, version(path), identity, parse_moment("date", moment), None, False)
+            file = Listed(path, version(path), identity, parse_moment("date", moment), None, False)
+            listed.append(
+                (file, Row(row.number, {n: row.cells[n] for n in read if n in row.cells}))
+            )
         except Refusal as refusal:
             yield Refused.of(image, Refusal(refusal.code, f"Row {row.number}: {refusal}"))
+    if set(graded).isdisjoint(sheet.columns):
+        yield from (file for file, _ in listed)
+        return
+    said = read_rows(table, replace(sheet, rows=tuple(row for _, row in listed)), diseases, coding)
+    for (file, _), each in zip(listed, said.images, strict=True):
+        yield replace(file, said=each)
 
 
 def version(path: Path) -> tuple[int, int]:

@@ -34,7 +34,7 @@ def compare(
     from app.records.database import Database
     from app.records.stores import open_store
 
-    moves, changed = Counter[tuple[str, str, str | None]](), 0
+    moves, changed, calmed = Counter[tuple[str, str, str | None]](), 0, 0
     with explained():
         settings, day = load_settings(), parse_moment("--since", since)
         with (
@@ -52,14 +52,15 @@ def compare(
                 now, new = found.now, found.candidate
                 move = now.machine_recommendation, new.machine_recommendation if new else _UNREAD
                 moves[*move, found.clinician] += 1
+                calmed += found.loses_urgency
                 if changes := "; ".join(found.changes):
                     changed += 1
                     where = found.site, now.eye_id, now.visit.date
                     write_row(sys.stdout, (*where, *move, found.clinician, changes))
-    _summarise(moves, changed)
+    _summarise(moves, changed, calmed)
 
 
-def _summarise(moves: Counter[tuple[str, str, str | None]], changed: int) -> None:
+def _summarise(moves: Counter[tuple[str, str, str | None]], changed: int, calmed: int) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -79,5 +80,6 @@ def _summarise(moves: Counter[tuple[str, str, str | None]], changed: int) -> Non
         table,
         f"Visits that would change: {changed} of {moves.total()}.\n"
         f"Referrals that would be lost: {len(lost)}, "
-        f"of which a clinician confirmed {lost.count(refer)}.",
+        f"of which a clinician confirmed {lost.count(refer)}.\n"
+        f"Urgent referrals that would no longer be urgent: {calmed}.",
     )

@@ -27,6 +27,17 @@ def import_(
     column: Annotated[
         list[str] | None, typer.Option(help="In a table: rename a column, as in MRN=patient.")
     ] = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option("--map", help="In a table: explain values, as in glaucoma:Y=present."),
+    ] = None,
+    images: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Where a table's paths start."),
+    ] = None,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="The table's graders had not seen the models' answers.")
+    ] = False,
     date: Annotated[str, typer.Option(help="The visit's day, for files that have none.")] = "",
     to_pacs: Annotated[
         bool, typer.Option("--to-pacs", help="Have the service send each study its report.")
@@ -41,9 +52,12 @@ def import_(
     """Screen an archive into the database. Run it again to resume. Prints the refused files."""
     if not source.is_dir() and source.suffix.lower() not in _TABLES:
         raise typer.BadParameter("Name a folder of images, or a CSV or xlsx table that lists them.")
+    if source.is_dir() and (column or values or images or blind):
+        raise typer.BadParameter("--column, --map, --images and --blind need a table.")
 
     from rich.console import Console
 
+    from app.archive.grades import USUAL_DISEASES, keep_grades
     from app.archive.importing import Examine, Import, examine_here
     from app.archive.listing import Listed, Refused, list_folder, list_table
     from app.cli.output import with_progress
@@ -72,17 +86,22 @@ def import_(
             require_cluster(ray)
             examine = partial(examine_on_ray, ray)
         day = parse_moment("--date", date)
-        with Console(stderr=True).status("Listing the files"):
-            listing = list(
-                list_folder(source, NamePattern(pattern))
-                if source.is_dir()
-                else list_table(source, Coding.parse(column or (), ()))
-            )
-        if not listing:
-            raise typer.BadParameter("There are no files to import there.")
+        coding = Coding.parse(column or (), values or ())
         with Service.open(load_settings()) as service:
             job = Import(service, known_site(service.database, site), day and day_of(day), to_pacs)
+            diseases = dict.fromkeys([*service.examiner.rulebook.diseases, *USUAL_DISEASES])
+            with Console(stderr=True).status("Listing the files"):
+                listing = list(
+                    list_folder(source, NamePattern(pattern))
+                    if source.is_dir()
+                    else list_table(source, coding, images, diseases)
+                )
+            if not listing:
+                raise typer.BadParameter("There are no files to import there.")
             files = [entry for entry in listing if isinstance(entry, Listed)]
+            graded = [file for file in files if file.said]
+            if blind and files and not graded:
+                raise typer.BadParameter("--blind would have no effect: no column holds grades.")
             remaining = files if again else job.remaining(files)
             counts["imported before"] = len(files) - len(remaining)
             for entry in listing:
@@ -93,6 +112,17 @@ def import_(
                     refuse(outcome)
                 else:
                     counts["repeated" if outcome.duplicate else outcome.status] += 1
+            for kept in keep_grades(service.database, job.site, graded, blind=blind):
+                if isinstance(kept, Refused):
+                    refuse(kept)
+                else:
+                    counts[kept] += 1
     kinds = ("screened", "ungradable", "repeated", "imported before", "refused")
     print(", ".join(f"{counts[kind]} {kind}" for kind in kinds) + ".", file=sys.stderr)
+    if graded:
+        print(
+            f"Visits: {counts['graded']} graded, {counts['graded blind']} graded blind, "
+            f"{counts['ungraded']} with no grade.",
+            file=sys.stderr,
+        )
     raise typer.Exit(1 if counts["refused"] else 0)

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from io import BytesIO
 from threading import Event, Thread
@@ -19,6 +19,7 @@ from sqlalchemy.orm import Session
 from app.dicom.document import encapsulate, notice, reopen
 from app.dicom.entity import application_entity
 from app.dicom.storage import log
+from app.exchange import wording
 from app.exchange.pdf import report_pdf
 from app.pipeline.failures import anonymous_traceback
 from app.pipeline.service import Service
@@ -185,6 +186,8 @@ class Outbox:
 
 def _digest(report: Report) -> str:
     standing = report.state is not State.EMPTY
+    # The other eye's progress is news only where the document speaks of it.
+    report = report if wording.fellow_eye(report) else replace(report, fellow_eye=None)
     return hashlib.sha256(to_json(report)).hexdigest() if standing else "withdrawn"
 
 

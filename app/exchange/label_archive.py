@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO, StringIO
 from zipfile import ZipFile
 
+from app.exchange.coding import GRADES
 from app.exchange.spreadsheet import write_row
 from app.records.labels import LabelledImage
 from app.records.store import ImageStore, file_name
+from app.screening.findings import RETINOPATHY
+from app.screening.grade import Grade
 
 
 class _Pipe(BytesIO):
@@ -56,7 +59,7 @@ def label_archive(
 def _table(rows: Sequence[Sequence[object]], diseases: Sequence[str]) -> bytes:
     text = StringIO()
     header = ["image", "patient", "eye", "date", "quality", *diseases, "blind", "grader"]
-    for row in ([*header, "site", "laterality"], *rows):
+    for row in ([*header, "site", "laterality", f"{RETINOPATHY}_grade", "urgency"], *rows):
         write_row(text, row)
     return text.getvalue().encode("utf-8-sig")
 
@@ -64,14 +67,29 @@ def _table(rows: Sequence[Sequence[object]], diseases: Sequence[str]) -> bytes:
 def _row(image: LabelledImage, site: str, diseases: Sequence[str], *, blind: bool) -> list[object]:
     quality = "good" if image.grade.gradable[image.image_id] else "poor"
     return [
-        *(_path(image), image.eye.patient_id, image.eye.eye_id, image.date, quality),
+        *(
+            _path(image),
+            image.eye.patient and image.eye.patient.id,
+            image.eye.eye_id,
+            image.date,
+            quality,
+        ),
         *map(image.grade.findings.get, diseases),
         *("yes" if blind else "no", image.grader, site, image.eye.laterality),
+        *(_grade(image.grade), image.grade.urgency),
     ]
 
 
 def _patient(image: LabelledImage) -> str:
-    return image.eye.patient_id or image.eye.resolve()
+    """By the id alone, so that two people who share one are held out together."""
+    return image.eye.patient.id if image.eye.patient else image.eye.resolve()
+
+
+def _grade(grade: Grade) -> str | None:
+    """In a word that a label table reads back as the same range."""
+    least = grade.grades.get(RETINOPATHY)
+    ends = least, grade.at_most.get(RETINOPATHY, least)
+    return next(word for word, meant in GRADES.items() if meant == ends) if least else None
 
 
 def _path(image: LabelledImage) -> str:

@@ -61,6 +61,8 @@ class LabelledImage:
     site: str | None = None
     cells: dict[str, str] = field(default_factory=dict)
     """The whole row, by column."""
+    in_either_eye: bool = False
+    """The row finds a disease in the patient, and does not say in which eye."""
 
     @property
     def eye(self) -> str:
@@ -117,7 +119,14 @@ def read_predictions(
 ) -> LabelTable:
     """As `read_labels`, but the files need not exist, and an eye's images may disagree."""
     coding = coding or Coding()
-    table, faults = _read(path, open_table(path, coding), diseases, coding, None, need_files=False)
+    return read_rows(path, open_table(path, coding), diseases, coding)
+
+
+def read_rows(
+    path: Path, sheet: ImageRows, diseases: Collection[str], coding: Coding
+) -> LabelTable:
+    """What some rows of an open table say, for a caller that finds their files itself."""
+    table, faults = _read(path, sheet, diseases, coding, None, need_files=False)
     if faults:
         raise row_faults(path, faults)
     return table
@@ -213,7 +222,7 @@ def _for_one_eye(image: LabelledImage, either_eye: Collection[str]) -> LabelledI
     """A patient's `absent` holds for both eyes. Anything else may be the other eye's."""
     labels = {n: v for n, v in image.labels.items() if n not in either_eye or v is Label.ABSENT}
     grades = {name: grade for name, grade in image.grades.items() if name in labels}
-    return replace(image, labels=labels, grades=grades)
+    return replace(image, labels=labels, grades=grades, in_either_eye=labels != image.labels)
 
 
 def _probability(text: str) -> float:

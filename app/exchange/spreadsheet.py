@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from app.screening.findings import RETINOPATHY
 from app.screening.image import ImageReport
 
 # Where the decimal mark is a comma, a spreadsheet also starts a cell after each semicolon.
@@ -25,6 +26,7 @@ def image_header(diseases: Sequence[str]) -> list[str]:
         *("image", "status", "camera", "laterality", "quality", "poor_probability", "causes"),
         *(column for name in diseases for column in (name, f"{name}_probability")),
         *("advice", "error", "duplicate", "image_id", "model"),
+        *(f"{RETINOPATHY}_grade", "urgency"),
     ]
 
 
@@ -41,4 +43,6 @@ def image_row(image: ImageReport, diseases: Sequence[str]) -> list[object]:
         finding = (image.findings or {}).get(name)
         cells += [finding.label, f"{finding.probability:.6f}"] if finding else [None] * 2
     cells += [quality and quality.advice, image.error and image.error.message]
-    return [*cells, str(image.duplicate).lower(), image.image_id, image.model]
+    cells += [str(image.duplicate).lower(), image.image_id, image.model]
+    retinopathy = (image.findings or {}).get(RETINOPATHY)
+    return [*cells, retinopathy and retinopathy.grade, image.urgency]

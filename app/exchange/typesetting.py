@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from typst import Fonts
 
 
-def typeset(template: Path, content: object) -> bytes:
+def typeset(template: str, content: object) -> bytes:
     """The template gets `content` as JSON, so no text in it is ever read as markup."""
     import typst
 
     text = "".join(map(_printable, json.dumps(content, ensure_ascii=False)))
+    folder = Path(__file__).parent
+    source = (folder / "page.typ").read_bytes() + (folder / template).read_bytes()
     compiler = typst.Compiler(font_paths=_fonts(), sys_inputs={"content": text})
-    pdf = compiler.compile(template.read_bytes(), format="pdf")
+    pdf = compiler.compile(source, format="pdf")
     assert isinstance(pdf, bytes)
     return pdf
 

@@ -6,11 +6,12 @@ from typing import Protocol
 
 from app.screening.assessment import Camera, Side
 from app.screening.consensus import other_side
-from app.screening.findings import DecisionRule
+from app.screening.findings import DecisionRule, Urgency
 from app.screening.image import ImageReport, Status
+from app.screening.patient import FELLOW_EYE_MISSING, PatientReport
 from app.screening.recommendation import Recommendation
-from app.screening.report import Report, outdated_findings
-from app.screening.review import CLINICIANS_REASONS, State
+from app.screening.report import FELLOW_EYE_REFERRED, Report, outdated_findings
+from app.screening.review import CLINICIANS_REASONS, FellowEye, State
 from app.screening.scope import Standing
 
 RECOMMENDATIONS = {
@@ -61,18 +62,56 @@ def signature(who: str, when: datetime) -> str:
     return f"{who}, {when:%Y-%m-%d %H:%M} UTC"
 
 
+def verdict(recommendation: Recommendation, urgency: Urgency | None) -> str:
+    return "Refer urgently" if urgency is Urgency.URGENT else RECOMMENDATIONS[recommendation]
+
+
+def outcome(report: Report) -> str:
+    """A headline. One eye's never reads as the patient's all clear."""
+    said = verdict(report.recommendation, report.urgency)
+    if report.recommendation is Recommendation.REFER or not fellow_eye(report):
+        return said
+    referred = report.fellow_eye is FellowEye.REFERRED
+    return f"This eye: {said.lower()}. Other eye: referred" if referred else f"{said} for this eye"
+
+
+def fellow_eye(report: Report) -> list[str]:
+    if report.fellow_eye is FellowEye.REFERRED:
+        return [FELLOW_EYE_REFERRED.message]
+    if report.fellow_eye is FellowEye.NOTED and report.review:
+        return [f"The other eye was not photographed: {report.review.fellow_eye_note}"]
+    if report.fellow_eye is FellowEye.MISSING and report.state.final:
+        return [FELLOW_EYE_MISSING.message]
+    cleared = report.recommendation is Recommendation.NO_REFERRAL
+    if report.fellow_eye is FellowEye.UNSETTLED and cleared:
+        return ["The patient's other eye still needs a review or a retake."]
+    return []
+
+
 def state(report: Report) -> str:
+    if report.review and report.review.imported and report.state.reviewed:
+        return "Graded in an archive"
     return "Review again" if report.review and report.state is State.OPEN else STATES[report.state]
 
 
 def status(report: Report) -> str:
+    if report.state is State.CLEARED:
+        return "Final. Cleared by validated models, with no clinician's review."
     if (review := report.review) is None:
         return "Preliminary. No clinician has reviewed this visit."
     signed = signature(review.reviewer, review.reviewed_at)
+    if report.state.reviewed and review.imported:
+        return f"History. The outcome follows from an imported grade ({signed})."
     if report.state.reviewed:
         return f"Final. Reviewed by {signed}."
-    said = RECOMMENDATIONS[review.recommendation]
+    said = verdict(review.recommendation, review.urgency)
     return f"Preliminary. The earlier review ({signed}) said “{said}”."
+
+
+def patient_status(patient: PatientReport) -> str:
+    if patient.history:
+        return "History. These images were imported from an archive."
+    return "Final." if patient.final else "Preliminary. This outcome may still change."
 
 
 def reasons(report: Report) -> list[str]:
@@ -80,11 +119,14 @@ def reasons(report: Report) -> list[str]:
     earlier = [r.message for r in report.reasons if r.code == "earlier_referral"]
     if (older := len(earlier) - _REFERRALS_NAMED) > 0:
         earlier = [" ".join([*earlier[:_REFERRALS_NAMED], f"Older unreviewed referrals: {older}."])]
-    own = [r.message for r in report.reasons if r.code not in ("reviewed", "earlier_referral")]
+    earlier = [*fellow_eye(report), *earlier]
+    told = ("reviewed", "earlier_referral", FELLOW_EYE_REFERRED.code)
+    own = [r.message for r in report.reasons if r.code not in told]
     if not report.images:
         raised = [r.message for r in report.reasons if r.code in CLINICIANS_REASONS]
         return [*outdated(report), *raised, *earlier]
-    machine = f"The models' own result: {RECOMMENDATIONS[report.machine_recommendation]}."
+    theirs = verdict(report.machine_recommendation, report.machine_urgency)
+    machine = f"The models' own result: {theirs}."
     if report.state.reviewed:
         return [*earlier, " ".join([machine, *own])]
     differs = report.recommendation is not report.machine_recommendation
@@ -93,8 +135,9 @@ def reasons(report: Report) -> list[str]:
 
 def outdated(report: Report) -> list[str]:
     return [
-        f"{report.scope.titles.get(name, name)}: {label}, in the earlier review (outdated)."
-        for name, label in outdated_findings(report).items()
+        f"{report.titles.get(name, name)}: {review.says(name)}, in the earlier review (outdated)."
+        for name in outdated_findings(report)
+        if (review := report.review)
     ]
 
 
@@ -111,9 +154,9 @@ def image_verdict(report: Report, image: ImageReport) -> str:
     return verdict
 
 
-def validation(standing: Standing) -> str:
+def validation(standing: Standing, brief: bool = False) -> str:
     images = f"this site's {CAMERAS[standing.camera]}"
-    if standing.evidence is None:
+    if standing.evidence is None or (brief and not standing.validated):
         return f"The models have not been validated on {images}."
     if standing.validated:
         return f"The models were validated on {images} on {standing.evidence.tested_on}."
@@ -123,11 +166,12 @@ def validation(standing: Standing) -> str:
     )
 
 
-def scope(report: Report) -> list[str]:
-    """Rule 9, as sentences."""
+def scope(report: Report, *, brief: bool = False) -> list[str]:
+    """Rule 9, as sentences. If `brief`, without the figures of a validation that was missed."""
     looked_for = (
         f"{disease.title}: looked for in {disease.looked_at.rstrip('.')}. "
         f"Positive means {disease.positive_means.rstrip('.')}."
         for disease in report.scope.assessed.values()
     )
-    return [*looked_for, *map(validation, report.scope.validation), *report.scope.statements]
+    standings = (validation(standing, brief) for standing in report.scope.validation)
+    return [*looked_for, *standings, *report.scope.statements]

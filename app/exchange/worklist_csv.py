@@ -5,7 +5,8 @@ from io import StringIO
 
 from app.exchange import wording
 from app.exchange.spreadsheet import write_row
-from app.screening.report import Report, standing_labels
+from app.screening.findings import RETINOPATHY
+from app.screening.report import Report, standing_grade, standing_labels
 from app.screening.review import State
 
 _BOM = "\ufeff"
@@ -25,6 +26,8 @@ def _header(diseases: Sequence[str]) -> list[str]:
         *("reviewer", "reviewed_at", "note", "machine_recommendation"),
         *(f"machine_{name}{part}" for name in diseases for part in ("", "_probability")),
         *("images", "gradable", "model", "review"),
+        *("urgency", f"{RETINOPATHY}_grade", "machine_urgency", f"machine_{RETINOPATHY}_grade"),
+        *("fellow_eye", "history"),
     ]
 
 
@@ -44,7 +47,11 @@ def _row(report: Report, diseases: Sequence[str]) -> list[object]:
     for finding in map(consensus.get, diseases):
         cells += [finding.label, f"{finding.probability:.6f}"] if finding else [None] * 2
     standing = review and ("current" if report.state.reviewed else "outdated")
-    return [*cells, report.visit.images, report.visit.gradable, report.model, standing]
+    cells += [report.visit.images, report.visit.gradable, report.model, standing]
+    cells += [report.urgency, None if emptied else standing_grade(report, RETINOPATHY)]
+    retinopathy = consensus.get(RETINOPATHY)
+    cells += [report.machine_urgency, retinopathy and retinopathy.grade, report.fellow_eye]
+    return [*cells, "yes" if report.history else "no"]
 
 
 def _reasons(report: Report) -> str:

@@ -1,14 +1,11 @@
 """Moving an image to another eye, whose visit may then need screening again (rule 6)."""
 
-from app.pipeline.recorder import screen_again
+from app.pipeline.recorder import Outcomes
 from app.pipeline.service import Service
 from app.records.corrections import destination_of, move_image, require_filed_under
-from app.records.filing import Unscreened
 from app.records.keys import Caller
 from app.records.reports import site_image
-from app.screening.assessment import Assessment
 from app.screening.identity import Identity
-from app.screening.refusal import Refusal
 
 
 def move(
@@ -21,14 +18,13 @@ def move(
 ) -> tuple[int, int]:
     """Returns the ids of the visit that the image was in, and of the one that it is in now."""
     rulebook = service.examiner.rulebook
-    outcomes: dict[str, Assessment | Refusal] = {}
-    while True:
-        try:
-            with service.database.writing() as session:
-                image = site_image(session, corrector.site, image_id)
-                require_filed_under(image, seen_under)
-                source, eye = image.visit_id, destination_of(session, image.site, target)
-                move_image(session, image, eye, corrector.name, reason, rulebook, outcomes)
-                return source, image.visit_id
-        except Unscreened as visit:
-            outcomes |= screen_again(service.examiner, service.store, visit.originals)
+
+    def commit(outcomes: Outcomes) -> tuple[int, int]:
+        with service.database.writing() as session:
+            image = site_image(session, corrector.site, image_id)
+            require_filed_under(image, seen_under)
+            source, eye = image.visit_id, destination_of(session, image.site, target)
+            move_image(session, image, eye, corrector.name, reason, rulebook, outcomes)
+            return source, image.visit_id
+
+    return service.recorder.rescreening(commit, {})

@@ -1,10 +1,12 @@
 """Keeps an examined image: first its file, then its rows."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from io import BytesIO
+from typing import TypeAlias, TypeVar
 
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from sqlalchemy.orm import Session
@@ -38,7 +40,11 @@ from app.screening.dating import when_taken
 from app.screening.image import ImageReport, image_id_of
 from app.screening.refusal import Refusal
 from app.screening.report import Report
+from app.screening.surroundings import Origin
 
+Outcomes: TypeAlias = dict[str, Assessment | Refusal]
+"""By image id."""
+_T = TypeVar("_T")
 _RETRY_WINDOW = timedelta(days=1)
 _MAX_CLASHES = 5
 """A first image can lose a race to make the bundle's, the eye's and the picture's row."""
@@ -67,17 +73,14 @@ class Recorder:
             known = find_picture(session, entry, eye)
         replacing = known.sha256 if known else None
         kept = None if replacing and self.store.intact(replacing) else self._keep(upload)
-        outcomes: dict[str, Assessment | Refusal] = {entry.image_id: examined.assessment}
+        outcomes: Outcomes = {entry.image_id: examined.assessment}
         clashes, used = 0, None
         try:
             while True:
                 try:
-                    filed, used = self._commit(entry, kept, replacing, outcomes)
+                    commit = partial(self._commit, entry, kept, replacing)
+                    filed, used = self.rescreening(commit, outcomes, submission.place)
                     return filed
-                except Unscreened as visit:
-                    outcomes |= screen_again(
-                        self.examiner, self.store, visit.originals, submission.place
-                    )
                 except (IntegrityError, FileNotFoundError) as clash:
                     if (clashes := clashes + 1) == _MAX_CLASHES:
                         raise
@@ -86,6 +89,16 @@ class Recorder:
         finally:
             if kept and kept != used:
                 self._discard(kept)
+
+    def rescreening(
+        self, commit: Callable[[Outcomes], _T], outcomes: Outcomes, place: Place | None = None
+    ) -> _T:
+        """Try a transaction until `outcomes` holds all that its visit's new bundle must screen."""
+        while True:
+            try:
+                return commit(outcomes)
+            except Unscreened as visit:
+                outcomes |= screen_again(self.examiner, self.store, visit.originals, place)
 
     def _discard(self, sha256: str) -> None:
         """If this fails too, the next erasure finds the file."""
@@ -102,17 +115,20 @@ class Recorder:
             identity = header.identify(identity)
         taken = when_taken(submission.captured_at, examined.facts.times, upload.name)
         zone = self.examiner.settings.zone_of(submission.site)
+        day, today = (visit_date(at, submission.received_at, zone) for at in (taken, None))
+        imported = Origin.ARCHIVE if day < today else Origin.IMPORT
         return Entry(
             site=submission.site,
             station=submission.station,
             identity=identity,
-            date=visit_date(taken, submission.received_at, zone),
+            date=day,
             captured_at=taken,
             received_at=submission.received_at,
             file=upload.name[-255:],
             facts=examined.facts,
             image_id=image_id_of(submission.site, examined.facts.fingerprint),
             study=header if submission.to_pacs else None,
+            origin=imported if submission.imported else Origin.UPLOAD,
         )
 
     def _commit(
@@ -120,7 +136,7 @@ class Recorder:
         entry: Entry,
         kept: str | None,
         replacing: str | None,
-        outcomes: dict[str, Assessment | Refusal],
+        outcomes: Outcomes,
     ) -> tuple[Filed, str]:
         """Also gives the original's address. `kept` mends the file that it is `replacing`."""
         rulebook = self.examiner.rulebook
@@ -154,16 +170,16 @@ class Recorder:
         image = next(image for image in filing.after.images if image.image_id == entry.image_id)
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
         # A clinician's note may speak of earlier visits.
-        visit = replace(filing.after, review=None) if visible else None
+        visit = replace(filing.after, review=None, fellow_eye=None) if visible else None
         return Filed(image, visit), filing.image.sha256
 
 
 def screen_again(
     examiner: Examiner, store: ImageStore, originals: dict[str, str], place: Place | None = None
-) -> dict[str, Assessment | Refusal]:
+) -> Outcomes:
     """Rule 6. It runs between transactions, so that no lock waits on a network."""
     uploads = [Upload(name, partial(_open, store, sha)) for name, sha in originals.items()]
-    outcomes: dict[str, Assessment | Refusal] = {}
+    outcomes: Outcomes = {}
     for image_id, outcome in zip(originals, examiner.examine_all(uploads, place), strict=True):
         # Dropping an image that can no longer be read could turn a referral into an all clear.
         if isinstance(outcome, Refusal) and outcome.code != NOT_A_RETINA:

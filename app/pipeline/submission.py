@@ -57,6 +57,7 @@ class Submission:
     place: Place = field(default_factory=Place)
     to_pacs: bool = True
     """Whether a DICOM file's study is owed reports."""
+    imported: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
 from app.records.clinical_tables import CorrectionRow
+from app.records.eyes import eyes_of
 from app.records.reports import image_ids, report_with_history, reviews_of
 from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, VisitRow
 from app.screening.assessment import Side
-from app.screening.findings import DecisionRule
+from app.screening.findings import DecisionRule, Urgency
 from app.screening.recommendation import Recommendation
 from app.screening.report import Report
 from app.screening.review import Review, State
@@ -39,6 +40,7 @@ class OtherVisit:
     date: dt.date
     recommendation: Recommendation
     state: State
+    urgency: Urgency | None
 
 
 @dataclass(frozen=True)
@@ -122,18 +124,17 @@ def _corrections(session: Session, visit: VisitRow) -> tuple[Correction, ...]:
 def _visits(session: Session, eye: EyeRow) -> tuple[OtherVisit, ...]:
     visits = select(VisitRow).filter_by(eye_pk=eye.id).order_by(VisitRow.date.desc())
     return tuple(
-        OtherVisit(eye.eye_id, eye.laterality, visit.date, visit.recommendation, visit.state)
-        for visit in session.scalars(visits)
+        OtherVisit(eye.eye_id, eye.laterality, v.date, v.recommendation, v.state, v.urgency)
+        for v in session.scalars(visits)
     )
 
 
 def _fellow_eyes(session: Session, visit: VisitRow) -> tuple[OtherVisit, ...]:
     eye, fellows = visit.eye, []
-    if eye.patient_id is None:
+    if (patient := eye.identity.patient) is None:
         return ()
-    others = select(EyeRow).filter_by(site=eye.site, patient_id=eye.patient_id)
-    for other in session.scalars(others.where(EyeRow.id != eye.id).order_by(EyeRow.id)).all():
-        if eye.identity.may_be_one_patient_with(other.identity):
+    for other in eyes_of(session, eye.site, patient.id):
+        if other is not eye and patient.is_same(other.identity.patient):
             visits = [v for v in _visits(session, other) if v.state is not State.EMPTY]
             fellows += sorted(visits, key=lambda v: v.date != visit.date)[:1]
     return tuple(fellows)

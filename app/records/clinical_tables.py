@@ -2,7 +2,7 @@
 
 import datetime as dt
 
-from sqlalchemy import ForeignKey, Text
+from sqlalchemy import ForeignKey, Text, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial, words
@@ -28,6 +28,7 @@ class ReviewRow(Base):
     recommendation: Mapped[Recommendation] = mapped_column(words(Recommendation))
     note: Mapped[str] = mapped_column(Text)
     reviewer: Mapped[str]
+    imported: Mapped[bool] = mapped_column(server_default=false())
     created_at: Mapped[dt.datetime] = mapped_column(default=now)
 
 

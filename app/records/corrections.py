@@ -9,14 +9,14 @@ from sqlalchemy.orm import Session
 from app.records.audit import note_changed
 from app.records.clinical_tables import CorrectionRow
 from app.records.eyes import identify
-from app.records.filing import add_results, claim_eye, lock_visit, open_visit, refresh_visit
+from app.records.filing import add_results, claim_eye, lock_visit, open_visit
 from app.records.grading import carry_openings, void_grades
+from app.records.outcomes import refresh_visit
 from app.records.reports import visit_report
 from app.records.tables import ImageRow, VisitRow, now
 from app.screening.assessment import Assessment
 from app.screening.findings import Urgency
 from app.screening.identity import Identity
-from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import REFERRAL_WITHDRAWN, referral_moved
@@ -73,8 +73,8 @@ def move_image(
     May raise `Unscreened`.
     """
     seen_in = image.visit_id
-    # Eyes are locked in the order of their ids, so that two opposite moves cannot deadlock.
-    if target.resolve() < image.visit.eye.eye_id:
+    # Eyes are locked in one order, so that two opposite moves cannot deadlock.
+    if _lock_order(target) < _lock_order(image.visit.eye.identity):
         claim_eye(session, image.site, target)
     source = _lock(session, image, seen_in)
     eye = claim_eye(session, image.site, target)
@@ -82,7 +82,7 @@ def move_image(
         raise Refusal("same_eye", "The image is already filed under that eye.")
     before = visit_report(session, source)
     concerns, urgent = _concerns(source, before), _called_urgent(source, before)
-    destination = open_visit(session, eye, day or source.date, rulebook)
+    destination = open_visit(session, eye, day or source.date, rulebook, source.origin)
     if destination is not source:
         image.number = destination.next_image_number()
     image.visit, image.withdrawn_at = destination, None
@@ -107,7 +107,7 @@ def _concerns(visit: VisitRow, report: Report) -> list[str] | None:
         for name in (review.positives if review else ())
         if review
     ]
-    if not (doubts or found or (review and review.recommendation is Recommendation.REFER)):
+    if not (doubts or (review and review.concerning)):
         return None
     return found + [d.message for d in doubts if d.code != REFERRAL_WITHDRAWN.code]
 
@@ -115,6 +115,10 @@ def _concerns(visit: VisitRow, report: Report) -> list[str] | None:
 def _called_urgent(visit: VisitRow, report: Report) -> bool:
     reviewed = report.review is not None and report.review.urgency is Urgency.URGENT
     return reviewed or any(doubt.urgent for doubt in visit.doubts or ())
+
+
+def _lock_order(eye: Identity) -> tuple[str, str]:
+    return eye.patient.id if eye.patient else "", eye.resolve()
 
 
 def _lock(session: Session, image: ImageRow, seen_in: int) -> VisitRow:

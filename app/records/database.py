@@ -15,8 +15,8 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
 from app.records.columns import SchemaError
-from app.records.filing import refresh_stale_visits
 from app.records.locks import lock, lock_id
+from app.records.outcomes import refresh_stale_visits
 from app.records.tables import KeyRow
 from app.settings import Settings
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, delete, or_, select, update
@@ -13,10 +12,11 @@ from app.records.backup import discard_unfinished_restores
 from app.records.clinical_tables import CorrectionRow
 from app.records.database import Database
 from app.records.erased import Erased, instance_of
-from app.records.eyes import eyes_of, find_eye
+from app.records.eyes import eyes_of, find_eye, lock_patient, one_person
 from app.records.keys import Caller
 from app.records.originals import discard_strays, discard_unused
 from app.records.outbox import SourceRow, same_patient
+from app.records.outcomes import refresh_eye
 from app.records.store import ImageStore, file_name
 from app.records.tables import EyeRow, ImageRow, InstanceRow, VisitRow
 from app.screening.identity import Identity, implied_eyes
@@ -44,11 +44,14 @@ def erase(
         eyes = _lock_eyes(session, admin.site, whom)
         if not eyes and not memory.knows(_name(whom)):
             raise Refusal("not_found", "This site has no such eye or patient.")
-        _require_one_person(eyes)
+        one_person(eyes, "Erase each by its eye_id")
         theirs = VisitRow.eye_pk.in_([eye.id for eye in eyes])
         originals = set(session.scalars(select(ImageRow.sha256).join(VisitRow).where(theirs)))
         names = {name for eye in eyes for name in _names(eye, whom)}
+        patients = {patient for eye in eyes if (patient := eye.identity.patient)}
         erased = [_erase_eye(session, memory, eye, theirs, whom) for eye in eyes]
+        for patient in patients:
+            _refresh_fellows(session, admin.site, patient.id)
         if whom.patient_id:
             names |= {whom.patient_id, *implied_eyes(whom.patient_id)}
             memory.remember(names, ())
@@ -90,17 +93,10 @@ def _names(eye: EyeRow, whom: Identity) -> list[str]:
 def _lock_eyes(session: Session, site: str, whom: Identity) -> Sequence[EyeRow]:
     name = _name(whom)
     eyes = [find_eye(session, site, name)] if whom.eye_id else eyes_of(session, site, name)
+    for eye in filter(None, eyes):
+        lock_patient(session, site, eye.identity)
     matching = select(EyeRow).where(EyeRow.id.in_([eye.id for eye in eyes if eye]))
     return session.scalars(matching.order_by(EyeRow.eye_id).with_for_update()).all()
-
-
-def _require_one_person(eyes: Sequence[EyeRow]) -> None:
-    if not all(a.identity.may_be_one_patient_with(b.identity) for a, b in combinations(eyes, 2)):
-        raise Refusal(
-            "identity_conflict",
-            "Eyes with this patient_id differ in issuer or birth date, so they may be two "
-            f"people's. Erase each by its eye_id: {', '.join(eye.eye_id for eye in eyes)}.",
-        )
 
 
 def _erase_eye(
@@ -117,6 +113,11 @@ def _erase_eye(
     # The foreign keys take every row that hangs on the eye.
     session.execute(delete(EyeRow).filter_by(id=eye.id))
     return erased
+
+
+def _refresh_fellows(session: Session, site: str, patient_id: str) -> None:
+    for eye in eyes_of(session, site, patient_id):
+        refresh_eye(session, eye)
 
 
 def _audit(session: Session, admin: Caller, action: Action, hashed: str, what: str) -> None:

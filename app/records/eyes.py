@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 from sqlalchemy import ColumnElement, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.records.locks import has_rival_writers, lock
 from app.records.tables import EyeRow
-from app.screening.identity import Identity, folded, implied_eyes, plain
+from app.screening.identity import Identity, Patient, folded, implied_eyes, plain
 from app.screening.refusal import Refusal
 
 
@@ -58,6 +59,7 @@ def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | No
 def lock_eye(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
     """As `identify`, and the answer holds to the transaction's end."""
     eye, known = identify(session, site, stated)
+    lock_patient(session, site, known)
     if has_rival_writers(session) and (eye is None or eye.identity != known):
         # No row can be locked for an id that is not yet taken.
         for name in sorted({folded(known.resolve()), folded(known.patient_id or known.resolve())}):
@@ -70,6 +72,26 @@ def lock_eye(session: Session, site: str, stated: Identity) -> tuple[EyeRow | No
     if session.scalar(locking, execution_options={"populate_existing": True}) is None:
         return lock_eye(session, site, stated)
     return eye, eye.identity.merge(known)
+
+
+def lock_patient(session: Session, site: str, eye: Identity) -> None:
+    """Before the eye's own lock, since a change to one eye bears on its fellow's visits."""
+    if eye.patient:
+        lock(session, f"id {site} {folded(eye.patient.id)}")
+
+
+def one_person(eyes: Sequence[EyeRow], advice: str) -> Patient | None:
+    """All that is known of the eyes' patient. Refuses eyes that may be two people's."""
+    patients = [patient for eye in eyes if (patient := eye.identity.patient)]
+    if not all(one.is_same(other) for one, other in combinations(patients, 2)):
+        raise Refusal(
+            "identity_conflict",
+            "Eyes with this patient_id differ in issuer or birth date, so they may be two "
+            f"people's. {advice}: {', '.join(eye.eye_id for eye in eyes)}.",
+        )
+    issuer = next(filter(None, (patient.issuer for patient in patients)), None)
+    born = next(filter(None, (patient.birth_date for patient in patients)), None)
+    return Patient(patients[0].id, issuer, born) if patients else None
 
 
 def collisions(session: Session) -> Iterator[tuple[str, str, list[str]]]:
@@ -105,16 +127,12 @@ def _eyes(session: Session, site: str, which: ColumnElement[bool]) -> list[EyeRo
 
 def _of_patients_like(session: Session, site: str, patient_id: str) -> list[EyeRow]:
     implied = EyeRow.eye_key.in_(map(folded, implied_eyes(plain(patient_id))))
-    unnamed = [
-        eye
-        for eye in _eyes(session, site, implied)
-        if eye.patient_id is None and eye.eye_id.endswith(("-L", "-R"))
-    ]
+    unnamed = [e for e in _eyes(session, site, implied) if not e.patient_id and e.identity.patient]
     return _eyes(session, site, EyeRow.patient_key == folded(patient_id)) + unnamed
 
 
 def _patient_of(eye: EyeRow) -> str:
-    return eye.patient_id or eye.eye_id[:-2]
+    return patient.id if (patient := eye.identity.patient) else ""
 
 
 def _spelt(typed: str, alike: Sequence[EyeRow], name: Callable[[EyeRow], str]) -> list[EyeRow]:
@@ -154,10 +172,12 @@ def _other_case(name: str, typed: str, stored: str) -> Refusal:
 def _same_patient_and_side(session: Session, site: str, identity: Identity) -> list[EyeRow]:
     if not (identity.patient_id and identity.laterality):
         return []
-    implied, issuer = replace(identity, eye_id=None).resolve(), Identity(issuer=identity.issuer)
+    # Another birth date is a contradiction to refuse, not a reason to make another eye.
+    patient = Patient(identity.patient_id, identity.issuer)
+    implied = replace(identity, eye_id=None).resolve()
     return [
         eye
         for eye in eyes_of(session, site, identity.patient_id)
         if (eye.laterality is identity.laterality if eye.laterality else eye.eye_id == implied)
-        and eye.identity.may_be_one_patient_with(issuer)
+        and patient.is_same(eye.identity.patient)
     ]

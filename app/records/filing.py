@@ -8,8 +8,9 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import FileFacts
-from app.records.eyes import lock_eye
+from app.records.eyes import lock_eye, lock_patient
 from app.records.outbox import add_source, note_change
+from app.records.outcomes import refresh_eye, refresh_visit
 from app.records.reports import visit_report
 from app.records.tables import (
     STALE,
@@ -20,19 +21,18 @@ from app.records.tables import (
     ResultRow,
     RevisionRow,
     VisitRow,
-    now,
 )
 from app.screening.assessment import Assessment
 from app.screening.dates import Moment
 from app.screening.header import Header
 from app.screening.identity import Identity
 from app.screening.image import Reason, image_id_of
-from app.screening.priority import rank_of
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import State
 from app.screening.rulebook import Rulebook
+from app.screening.surroundings import Origin
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Entry:
     image_id: str
     study: Header | None
     """Of a DICOM file whose study is to get reports."""
+    origin: Origin
 
     @property
     def instance(self) -> str | None:
@@ -88,9 +89,11 @@ def file_image(
 
     `outcomes` is what the rulebook's bundle made of this image, and of any others, by image id.
     """
+    if entry.facts.header:
+        eye.patient_name = entry.facts.header.patient_name or eye.patient_name
     visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
     before = visit_report(session, visit) if visit else None
-    visit = open_visit(session, eye, entry.date, rulebook)
+    visit = open_visit(session, eye, entry.date, rulebook, entry.origin)
     image = ImageRow(
         id=entry.image_id,
         site=entry.site,
@@ -131,26 +134,31 @@ def _add_origin(session: Session, entry: Entry) -> bool:
 def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
     """Lock the eye, making it if it is new, and add what `identity` knows of it."""
     eye, known = lock_eye(session, site, identity)
-    side_is_news = eye is not None and known.laterality != eye.laterality
+    news = eye and (known.laterality, known.patient) != (eye.laterality, eye.identity.patient)
     eye = eye or EyeRow(site=site, eye_id=known.eye_id)
     eye.patient_id, eye.laterality = known.patient_id, known.laterality
     eye.issuer, eye.birth_date = known.issuer, known.birth_date
     session.add(eye)
     session.flush()
-    if side_is_news:
-        for visit in session.scalars(select(VisitRow).filter_by(eye_pk=eye.id)).all():
-            refresh_visit(session, visit)
+    if news:
+        refresh_eye(session, eye)
     return eye
 
 
 def lock_visit(session: Session, visit: VisitRow) -> None:
     """Lock the visit's eye, and read both again."""
+    lock_patient(session, visit.site, visit.eye.identity)
     session.refresh(visit.eye, with_for_update=True)
     session.refresh(visit)
 
 
-def open_visit(session: Session, eye: EyeRow, day: date, rulebook: Rulebook) -> VisitRow:
-    """The eye's visit on that day, in a revision that the rulebook's bundle judges."""
+def open_visit(
+    session: Session, eye: EyeRow, day: date, rulebook: Rulebook, origin: Origin
+) -> VisitRow:
+    """The eye's visit on that day, in a revision that the rulebook's bundle judges.
+
+    `origin` is that of the image that joins it. One upload makes a visit no longer history.
+    """
     if not session.scalar(select(exists().where(BundleRow.id == rulebook.bundle_id))):
         session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
         session.flush()
@@ -162,7 +170,12 @@ def open_visit(session: Session, eye: EyeRow, day: date, rulebook: Rulebook) -> 
         last_image_number=0,
         recommendation=Recommendation.RETAKE,
         priority=STALE,
+        state=State.RETAKE,
+        concerning=False,
+        origin=origin,
     )
+    if origin is Origin.UPLOAD:
+        visit.origin = origin
     if visit.bundle_id != rulebook.bundle_id:
         visit.bundle_id, visit.revision = rulebook.bundle_id, visit.revision + 1
         session.add(visit)
@@ -192,28 +205,3 @@ def add_results(
         else:
             result.assessment, result.maps = replace(outcome, maps={}), outcome.maps
         session.add(result)
-
-
-def refresh_visit(session: Session, visit: VisitRow) -> Report:
-    """Copy the report's outcome to the visit's row. Call it after any change to the visit."""
-    report = visit_report(session, visit)
-    visit.recommendation, visit.state = report.recommendation, report.state
-    _settle_recalls(session, visit.eye_pk)
-    visit.priority = rank_of(report).priority
-    visit.changed_at = now()
-    note_change(session, visit)
-    return report
-
-
-def refresh_stale_visits(session: Session) -> None:
-    stale = select(VisitRow.id).filter_by(priority=STALE)
-    for visit_id in session.scalars(stale).all():
-        refresh_visit(session, session.get_one(VisitRow, visit_id))
-
-
-def _settle_recalls(session: Session, eye_pk: int) -> None:
-    """A retake that a clinician asked for stays on the worklist until the eye has a later visit."""
-    visits = select(VisitRow).where(VisitRow.eye_pk == eye_pk, VisitRow.state != State.EMPTY)
-    for later, visit in enumerate(session.scalars(visits.order_by(VisitRow.date.desc())).all()):
-        if visit.state.reviewed and visit.recommendation is Recommendation.RETAKE:
-            visit.state = State.REVIEWED if later else State.RECALLED

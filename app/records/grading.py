@@ -10,14 +10,16 @@ from sqlalchemy.orm import Session, aliased
 from app.records.audit import note_changed
 from app.records.clinical_tables import BlindGradeRow, OpeningRow
 from app.records.database import Database
-from app.records.filing import lock_visit, refresh_visit
+from app.records.filing import lock_visit
 from app.records.keys import Caller
+from app.records.outcomes import refresh_visit
 from app.records.reports import image_ids, site_visit, visit_report
 from app.records.tables import LOTS, BundleRow, EyeRow, ImageRow, VisitRow, draw_lot, now
 from app.screening.assessment import Side
 from app.screening.grade import CLINICIANS_TITLES, Grade
 from app.screening.progress import GradedEye
 from app.screening.refusal import Refusal
+from app.screening.report import Report
 from app.screening.review import graded_positive
 
 
@@ -119,6 +121,18 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
     grade.check(report.scope.titles, image_ids(report))
     if not report.images:
         raise Refusal("visit_changed", "This visit has no image left. Go on to the next.")
+    keep_blind_grade(session, visit, report, grade, caller.name)
+    note_changed(session, caller.name, visit, "a blind grade of")
+    doubts = graded_positive(grade, caller.name, CLINICIANS_TITLES | report.titles)
+    for doubt in doubts:
+        visit.raise_doubt(doubt)
+    if doubts:
+        refresh_visit(session, visit)
+
+
+def keep_blind_grade(
+    session: Session, visit: VisitRow, report: Report, grade: Grade, grader: str
+) -> None:
     [(camera, _)] = Counter(image.camera for image in report.images).most_common(1)
     session.add(
         BlindGradeRow(
@@ -127,15 +141,10 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
             grade=grade,
             machine={name: finding.label for name, finding in (report.consensus or {}).items()},
             camera=camera,
-            grader=caller.name,
+            grader=grader,
         )
     )
-    note_changed(session, caller.name, visit, "a blind grade of")
     visit.lot = None
-    for doubt in (doubts := graded_positive(grade, caller.name, CLINICIANS_TITLES | report.titles)):
-        visit.raise_doubt(doubt)
-    if doubts:
-        refresh_visit(session, visit)
 
 
 def void_grades(session: Session, visit: VisitRow, image_id: str) -> None:

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Mapped, Session, mapped_column
 from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial
 from app.records.tables import Base, EyeRow, ImageRow, VisitRow, now
 from app.screening.header import Header
-from app.screening.identity import parse_id, plain
 
 MAX_UID_LENGTH = 64
 
@@ -94,6 +93,4 @@ def sources_of(session: Session, visit: VisitRow) -> list[SourceRow]:
 
 
 def same_patient(header: Header, eye: EyeRow) -> bool:
-    issuer = parse_id("issuer", header["IssuerOfPatientID"])
-    same_issuer = None in (issuer, eye.issuer) or issuer == plain(eye.issuer or "")
-    return same_issuer and parse_id("patient", header["PatientID"]) == plain(eye.patient_id or "")
+    return header.patient is not None and header.patient.is_same(eye.identity.patient)

@@ -13,7 +13,8 @@ from app.records.tables import BundleRow, ImageRow, ResultRow, VisitRow
 from app.screening.image import ImageResult
 from app.screening.refusal import Refusal
 from app.screening.report import Report, Visit, report_visit, with_history
-from app.screening.review import Review, State
+from app.screening.review import Review, State, Surroundings
+from app.screening.surroundings import Origin
 
 
 def visit_report(session: Session, visit: VisitRow) -> Report:
@@ -31,9 +32,14 @@ def visit_reports(session: Session, visits: Sequence[VisitRow]) -> list[Report]:
     def report(visit: VisitRow) -> Report:
         images, rulebook = results[visit.id], protocols[visit.bundle_id]
         latest = _reviews(reviews[visit.id][:1], visit, [image.image_id for image in images])
-        review, eye, doubts = next(iter(latest), None), visit.eye.identity, visit.doubts or ()
         return report_visit(
-            Visit(visit.site, eye, visit.date, visit.revision, rulebook, images, review, doubts)
+            Visit(
+                *(visit.site, visit.eye.identity, visit.date, visit.revision, rulebook, images),
+                review=next(iter(latest), None),
+                doubts=visit.doubts or (),
+                around=visit.around or Surroundings(),
+                history=visit.origin is not Origin.UPLOAD,
+            )
         )
 
     return list(map(report, visits))
@@ -79,6 +85,7 @@ def _reviews(
             note=row.note,
             reviewer=row.reviewer,
             reviewed_at=row.created_at,
+            imported=row.imported,
             current=row is rows[0]
             and row.grade.gradable.keys() == set(images)
             and row.laterality == visit.eye.laterality,

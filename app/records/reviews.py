@@ -6,7 +6,8 @@ from sqlalchemy.orm import Session
 
 from app.records.audit import note_changed
 from app.records.clinical_tables import ReviewRow
-from app.records.filing import lock_visit, refresh_visit
+from app.records.filing import lock_visit
+from app.records.outcomes import refresh_visit
 from app.records.reports import image_ids, visit_report
 from app.records.tables import VisitRow
 from app.screening.findings import Urgency

@@ -3,17 +3,19 @@
 import datetime as dt
 import secrets
 
-from sqlalchemy import ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, MetaData, String, Text, UniqueConstraint, false
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from app.records.columns import NEVER_REUSING_IDS, Frozen, Searchable, Serial, UtcTime, words
 from app.screening.assessment import Assessment, Heatmap, Side
+from app.screening.findings import Urgency
 from app.screening.identity import Identity, folded
 from app.screening.image import Reason
 from app.screening.recommendation import Recommendation
-from app.screening.review import Doubt, State
+from app.screening.review import Doubt, State, Surroundings
 from app.screening.roles import Role
 from app.screening.rulebook import Rulebook
+from app.screening.surroundings import Origin
 
 LOTS = 2**31
 STALE = -1
@@ -63,7 +65,7 @@ class BundleRow(Base):
 
 
 class EyeRow(Base):
-    """Whoever changes an eye's visits or images locks this row first."""
+    """Whoever changes an eye's visits or images locks its patient, and then this row."""
 
     __tablename__ = "eyes"
     __table_args__ = (
@@ -81,6 +83,8 @@ class EyeRow(Base):
     laterality: Mapped[Side | None] = mapped_column(words(Side))
     issuer: Mapped[str | None]
     birth_date: Mapped[dt.date | None]
+    patient_name: Mapped[str | None]
+    """From the latest DICOM file that gave one."""
     eye_key: Mapped[str] = mapped_column(Text)
     patient_key: Mapped[str | None] = mapped_column(Text)
     """The two ids, folded."""
@@ -114,9 +118,14 @@ class VisitRow(Base):
     bundle_id: Mapped[str] = mapped_column(ForeignKey("bundles.id"))
     revision: Mapped[int]
     recommendation: Mapped[Recommendation] = mapped_column(words(Recommendation))
+    urgency: Mapped[Urgency | None] = mapped_column(words(Urgency))
     priority: Mapped[int]
     state: Mapped[State] = mapped_column(words(State), server_default=State.OPEN.value)
     doubts: Mapped[tuple[Doubt, ...] | None] = mapped_column(Frozen(tuple[Doubt, ...]))
+    origin: Mapped[Origin] = mapped_column(words(Origin), server_default=Origin.UPLOAD.value)
+    concerning: Mapped[bool] = mapped_column(server_default=false())
+    """A clinician found disease, or referred."""
+    around: Mapped[Surroundings | None] = mapped_column(Frozen(Surroundings))
     last_image_number: Mapped[int] = mapped_column(server_default="0")
     lot: Mapped[int | None] = mapped_column(default=draw_lot)
     """The visit's place in the queue for blind grading. None once it is graded."""

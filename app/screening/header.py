@@ -9,7 +9,7 @@ from datetime import date
 from app.screening.assessment import Side
 from app.screening.dates import Moment, day_of, parse_moment
 from app.screening.dating import is_placeholder
-from app.screening.identity import Identity, parse_id, parse_side
+from app.screening.identity import Identity, Patient, parse_id, parse_side
 from app.screening.refusal import Refusal
 
 STUDY_KEYWORDS = (
@@ -93,6 +93,19 @@ class Header:
                 f"The eye_id ends in {fellow}, but the DICOM header says {own.laterality} eye.",
             )
         return identity
+
+    @property
+    def patient(self) -> Patient | None:
+        named, issuer = (parse_id(each, self[each]) for each in ("PatientID", "IssuerOfPatientID"))
+        return Patient(named, issuer, self._birth_date()) if named else None
+
+    @property
+    def patient_name(self) -> str | None:
+        """`Doe^Jane^M` is `Doe, Jane M`. Its forms in other scripts follow."""
+        forms = (form.split("^") for form in self["PatientName"].split("="))
+        names = (", ".join(filter(None, (f[0], " ".join(filter(None, f[1:3]))))) for f in forms)
+        shown = " / ".join(filter(None, map(str.strip, names)))
+        return "".join(filter(str.isprintable, shown))[:255] or None
 
     def side(self) -> Side | None:
         words = (self["ImageLaterality"].upper(), self["Laterality"].upper())

@@ -13,6 +13,7 @@ MAX_ID_LENGTH = 200
 _SIDES = dict.fromkeys(("l", "left", "os"), Side.LEFT) | dict.fromkeys(
     ("r", "right", "od"), Side.RIGHT
 )
+_ENDINGS = {"-L": Side.LEFT, "-R": Side.RIGHT}
 _INVISIBLE = re.compile(
     "[\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e"
     "\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3"
@@ -21,6 +22,17 @@ _INVISIBLE = re.compile(
 """Unicode's default ignorable code points, and its annotation marks."""
 _OTHER_WIDTHS = re.compile("[\u00a0\u2000-\u200a\u202f\u205f\u3000\uff01-\uffee]")
 """Full-width and half-width forms, and spaces of every width."""
+
+
+@dataclass(frozen=True)
+class Patient:
+    id: str
+    issuer: str | None = None
+    birth_date: date | None = None
+
+    def is_same(self, other: "Patient | None") -> bool:
+        """Two people can share an id, so nothing else that is known of both may differ."""
+        return other is not None and all(map(_agree, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
@@ -58,9 +70,17 @@ class Identity:
             merged[field.name] = theirs if ours is None else ours
         return Identity(**merged)
 
-    def may_be_one_patient_with(self, other: "Identity") -> bool:
-        """Two people can share an id."""
-        return _agree(self.issuer, other.issuer) and _agree(self.birth_date, other.birth_date)
+    @property
+    def patient(self) -> Patient | None:
+        """`P17-L` is P17's eye even if no one has named the patient."""
+        implied = self.eye_id[:-2] if self.eye_id and self.eye_id[-2:] in _ENDINGS else None
+        known = self.patient_id or implied
+        return Patient(known, self.issuer, self.birth_date) if known else None
+
+    @property
+    def side(self) -> Side | None:
+        """As declared, or else as the id ends."""
+        return self.laterality or _ENDINGS.get((self.eye_id or "")[-2:])
 
     @property
     def misnamed(self) -> bool:
@@ -88,7 +108,6 @@ def folded(text: str) -> str:
 
 
 def implied_eyes(patient_id: str) -> list[str]:
-    """`P17-L` is P17's eye even if no one has named the patient."""
     return [Identity(None, patient_id, side).resolve() for side in Side]
 
 

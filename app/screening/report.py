@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from app.screening.assessment import Assessment, Side
 from app.screening.consensus import visit_rules, voting
-from app.screening.findings import Finding, Label, Urgency
+from app.screening.findings import Finding, Label, Severity, Urgency
 from app.screening.grade import CLINICIANS_TITLES
 from app.screening.identity import Identity
 from app.screening.image import ImageReport, ImageResult, Reason, report_image
@@ -14,6 +14,8 @@ from app.screening.recommendation import Recommendation, judge
 from app.screening.review import Doubt, FellowEye, Review, State, Surroundings, conclude
 from app.screening.rulebook import Rulebook
 from app.screening.scope import Scope, describe_scope
+
+FELLOW_EYE_REFERRED = Reason("fellow_eye_referred", "The patient's other eye is referred.")
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Visit:
     review: Review | None = None
     doubts: tuple[Doubt, ...] = ()
     around: Surroundings = field(default_factory=Surroundings)
+    history: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,13 @@ class Report:
     machine_urgency: Urgency | None = None
     fellow_eye: FellowEye | None = None
     """Null for an eye of no known patient, and in an answer to a station."""
+    history: bool = False
+    """It came from an import."""
+
+    @property
+    def may_be_sent(self) -> bool:
+        """Whether a record system may get it unasked."""
+        return self.state.final and not self.history and self.fellow_eye is not FellowEye.MISSING
 
     @property
     def titles(self) -> dict[str, str]:
@@ -90,6 +100,8 @@ def report_visit(visit: Visit) -> Report:
     verdict = judge(images, side, rulebook, site)
     outcome = conclude(verdict, visit.review, visit.doubts, visit.around, emptied=not results)
     rules = visit_rules(voting(images, side), rulebook, site)
+    fellow = visit.around.fellow_eye
+    noted = visit.review and visit.review.fellow_eye_note and outcome.state.reviewed
     return Report(
         eye_id=visit.eye.resolve(),
         patient_id=visit.eye.patient_id,
@@ -108,7 +120,8 @@ def report_visit(visit: Visit) -> Report:
         images=tuple(report_image(result, rulebook, site) for result in results),
         urgency=outcome.urgency,
         machine_urgency=verdict.urgency,
-        fellow_eye=visit.around.fellow_eye,
+        fellow_eye=FellowEye.NOTED if fellow is FellowEye.MISSING and noted else fellow,
+        history=visit.history,
     )
 
 
@@ -127,14 +140,25 @@ def standing_labels(report: Report) -> dict[str, Label]:
     return labels
 
 
+def standing_grade(report: Report, disease: str) -> str | None:
+    """A standing review's, or else the worse of the models' and an outdated review's."""
+    review, finding = report.review, (report.consensus or {}).get(disease)
+    models = finding.grade if finding else None
+    reviewed = review.grades.get(disease) if review else None
+    worse = reviewed and reviewed.rank > (models or Severity.NONE).rank
+    return review.grade_of(disease) if review and (report.state.reviewed or worse) else models
+
+
 def with_history(report: Report, earlier: Sequence[Report]) -> Report:
-    """Add the visits before this one, and name each unreviewed referral among them."""
+    """Add the visits before this one, and name the patient's referrals that this one would hide."""
     visits = tuple(map(_as_earlier, earlier))
     referrals = tuple(
         Reason("earlier_referral", f"The referral of {visit.date} has not been reviewed.")
         for visit in visits
         if visit.recommendation is Recommendation.REFER and visit.state is State.OPEN
     )
+    if report.fellow_eye is FellowEye.REFERRED and report.recommendation != Recommendation.REFER:
+        referrals += (FELLOW_EYE_REFERRED,)
     return replace(report, earlier_visits=visits, reasons=report.reasons + referrals)
 
 

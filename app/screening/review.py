@@ -26,6 +26,10 @@ class Review(Grade):
     imported: bool = False
     """It is a table's grade. Its recommendation is what that grade calls for."""
 
+    @property
+    def concerning(self) -> bool:
+        return bool(self.positives) or self.recommendation is Recommendation.REFER
+
 
 class State(StrEnum):
     """Whether a visit needs a person."""
@@ -44,6 +48,10 @@ class State(StrEnum):
     def reviewed(self) -> bool:
         """Whether a clinician's review stands."""
         return self in (State.REVIEWED, State.RECALLED)
+
+    @property
+    def final(self) -> bool:
+        return self.reviewed or self is State.CLEARED
 
 
 class FellowEye(StrEnum):
@@ -141,7 +149,7 @@ class Surroundings:
 
     earlier_finding: bool = False
     superseded: bool = False
-    """The eye has a later visit."""
+    """It is from an archive, and the eye has a later visit."""
     fellow_eye: FellowEye | None = None
 
 
@@ -187,7 +195,8 @@ def _as_reviewed(machine: Verdict, review: Review) -> Conclusion:
     who = "An imported grade" if review.imported else "A clinician"
     reasons = (Reason("reviewed", f"{who} set the recommendation."), *machine.reasons)
     recalled = final is Recommendation.RETAKE and not review.imported
-    urgency = (review.urgency or Urgency.ROUTINE) if final is Recommendation.REFER else None
+    usual = None if review.imported and not review.grades else Urgency.ROUTINE
+    urgency = (review.urgency or usual) if final is Recommendation.REFER else None
     return Conclusion(final, reasons, State.RECALLED if recalled else State.REVIEWED, urgency)
 
 
@@ -212,7 +221,8 @@ def _reopened(
     reviewed = _as_reviewed(machine, review).urgency if review else None
     urgent = Urgency.URGENT in (machine.urgency, reviewed) or any(d.urgent for d in doubts)
     urgency = Urgency.URGENT if urgent else reviewed or machine.urgency
-    floor = Recommendation.REFER if urgency else Recommendation.REVIEW
+    referred = urgent or (review is not None and review.recommendation is Recommendation.REFER)
+    floor = Recommendation.REFER if referred else Recommendation.REVIEW
     final = _at_least(floor, machine.recommendation)
     return Conclusion(final, (*reasons, *machine.reasons), State.OPEN, urgency)
 

@@ -37,7 +37,7 @@ export function onSubmit(form, task) {
   });
 }
 
-/** The `findings` and `gradable` that a review's or a blind grade's form holds. */
+/** What the forms of a review and of a blind grade share. */
 export function gradeOf(fields) {
   const named = (prefix, read) =>
     Object.fromEntries(
@@ -48,6 +48,8 @@ export function gradeOf(fields) {
   return {
     findings: named("finding:", (value) => (value === "unknown" ? null : value)),
     gradable: named("gradable:", (value) => value === "good"),
+    grades: named("grade:", (value) => value || null),
+    urgency: fields.get("urgency") || null,
   };
 }
 

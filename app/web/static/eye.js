@@ -23,6 +23,7 @@ onSubmit(review, async (fields) => {
     replaces: Number(review.dataset.replaces),
     recommendation: fields.get("recommendation"),
     note: fields.get("note"),
+    fellow_eye_note: fields.get("fellow_eye_note"),
   });
   reload();
 });

@@ -25,6 +25,7 @@ goTo(0);
 
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+  if (event.target.closest("select")) return;
   const key = event.key.toLowerCase();
   if (Object.hasOwn(ANSWERS, key) && diseases[current]) answer(diseases[current], ANSWERS[key]);
   else if (key === "n") diseases.forEach((disease) => answer(disease, "absent"));

@@ -1,0 +1,64 @@
+"""What a patient's other visits mean for one of them."""
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from app.screening.assessment import Side
+from app.screening.identity import Identity
+from app.screening.recommendation import Recommendation
+from app.screening.review import FellowEye, State, Surroundings
+
+
+class Origin(StrEnum):
+    """How a visit came on record. All but an upload are history."""
+
+    UPLOAD = "upload"
+    IMPORT = "import"
+    """Imported on the day of its photographs, with no grade."""
+    ARCHIVE = "archive"
+
+
+@dataclass(frozen=True)
+class Sibling:
+    """One of a patient's visits, as far as the others depend on it."""
+
+    eye: Identity
+    date: datetime.date
+    origin: Origin
+    recommendation: Recommendation
+    state: State
+    concerning: bool
+    """A clinician found disease, or referred."""
+
+
+def surroundings(visit: Sibling, everyone: Sequence[Sibling]) -> Surroundings:
+    visits = [each for each in everyone if each.state is not State.EMPTY]
+    own = [each for each in visits if each.eye == visit.eye]
+    return Surroundings(
+        earlier_finding=any(each.concerning and each.date < visit.date for each in own),
+        superseded=visit.origin is Origin.ARCHIVE and any(each.date > visit.date for each in own),
+        fellow_eye=_fellow_eye(visit, visits),
+    )
+
+
+def has_both_eyes(sides: Sequence[Side | None]) -> bool:
+    """Of a patient's eyes on one day. One of no stated side is taken for the other."""
+    return len(set(filter(None, sides))) + sides.count(None) > 1
+
+
+def _fellow_eye(visit: Sibling, visits: Sequence[Sibling]) -> FellowEye | None:
+    if (patient := visit.eye.patient) is None:
+        return None
+    fellows = [
+        each
+        for each in visits
+        if each.date == visit.date and each.eye != visit.eye and patient.is_same(each.eye.patient)
+    ]
+    if not has_both_eyes([each.eye.side for each in (visit, *fellows)]):
+        return FellowEye.MISSING
+    said = {each.recommendation for each in fellows}
+    if Recommendation.REFER in said:
+        return FellowEye.REFERRED
+    return FellowEye.NOT_REFERRED if said == {Recommendation.NO_REFERRAL} else FellowEye.UNSETTLED
