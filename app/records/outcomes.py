@@ -17,7 +17,7 @@ from app.screening.surroundings import Origin, Sibling, surroundings
 def refresh_visit(session: Session, visit: VisitRow) -> Report:
     """Call it after any change to the visit, with its eye locked."""
     report, changed = _refresh(session, visit)
-    for each in changed:
+    for each in sorted(changed, key=lambda each: each.id):
         note_change(session, each)
     return report
 

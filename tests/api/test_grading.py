@@ -122,6 +122,7 @@ def test_the_archive_keeps_blind_grades_apart_from_reviews(clinic):
         **{"patient": "007", "eye": "007-L", "date": "2025-01-02", "quality": "good"},
         **{"macular_edema": "", "diabetic_retinopathy": "absent", "glaucoma": "suspicious"},
         **{"blind": "yes", "grader": "clinician", "site": "default", "laterality": "left"},
+        **{"diabetic_retinopathy_grade": "", "urgency": ""},
     }
     assert (reviewed["eye"], reviewed["glaucoma"], reviewed["blind"]) == (
         "reviewed",

@@ -40,6 +40,11 @@ def outcome(doctor, patient="P", **params):
     return found["recommendation"], found["urgency"], found["final"]
 
 
+def erase(clinic, **whom):
+    headers = clinic.headers("admin", SITE)
+    clinic.client.post("/v1/erasures", json=whom, headers=headers).raise_for_status()
+
+
 def may_be_sent(clinic):
     with clinic.database.reading() as session:
         patient = patient_report(session, patient_visits(session, SITE, Patient("P"), None))
@@ -85,7 +90,7 @@ def test_the_worklist_follows_the_fellow_eye_as_it_comes_and_goes(clinic, doctor
     doctor.post(f"{image}/withdraw", {})
     assert doctor.worklist(since=DAY) == ["P-L"]
     send(clinic, "R")
-    clinic.client.delete("/v1/eyes/P-R", headers=clinic.headers("admin", SITE)).raise_for_status()
+    erase(clinic, eye_id="P-R")
     assert doctor.worklist() == ["P-L"]
 
 
@@ -143,7 +148,7 @@ def test_reading_a_patient_opens_and_audits_both_eyes_until_they_are_erased(clin
     assert doctor.next_case() is None
     read = clinic.get("/v1/audit", "admin", SITE, action="read", who="clinician").json()
     assert {entry["eye_id"] for entry in read} >= {"Gone17-L", "Gone17-R"}
-    clinic.client.delete("/v1/patients/Gone17", headers=clinic.headers("admin", SITE))
+    erase(clinic, patient_id="Gone17")
     assert "Gone17" not in str([tuple(row) for row in every_row(clinic.database)["audit"]])
 
 

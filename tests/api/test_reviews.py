@@ -81,7 +81,8 @@ def test_an_earlier_referral_is_named_until_it_is_reviewed(clinic, screen, docto
     screen(photograph(1), eye_id="e")
     assert codes(clinic.report("e", SITE)) == ["earlier_referral"] and doctor.worklist() == ["e"]
     doctor.review("e", "refer", date="2025-01-01")
-    assert codes(clinic.report("e", SITE)) == [] and doctor.worklist() == []
+    assert codes(clinic.report("e", SITE)) == ["earlier_finding"]
+    assert doctor.worklist(until="2025-01-01") == []
 
 
 def test_a_clinicians_retake_stays_open_until_a_later_visit(screen, doctor):

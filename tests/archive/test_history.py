@@ -107,3 +107,17 @@ def test_a_grade_that_is_in_doubt_leaves_its_visit_open(take, clinic, table, cod
 
 def test_a_folder_takes_no_option_of_a_table(run):
     assert "need a table" in run("import", ".", "--blind").stderr
+
+
+def test_screen_and_compare_carry_grades_and_urgency(run, clinic, bundle, graded_bundle, tmp_path):
+    (tmp_path / "a.jpg").write_bytes(severe := photograph(grade="severe"))
+    for option, said in [
+        ([], "severe or worse (urgent)"),
+        (["--csv"], ",severe,urgent"),
+        (["--json"], '"urgency":"urgent"'),
+    ]:
+        assert said in run("screen", "a.jpg", *option, RETINA_MODELS=str(graded_bundle)).stdout
+    clinic.screen(severe, eye_id="e")
+    compared = run("compare", str(bundle))
+    assert "urgency: urgent to not urgent" in compared.stdout
+    assert "no longer be urgent: 1" in compared.stderr

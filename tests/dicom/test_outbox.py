@@ -117,7 +117,7 @@ def test_a_review_sends_a_replacement(clinic, archive):
     send(clinic, archive)
     Clinician(clinic).review("P17-L", "no_referral", note="Large disc")
     [document] = send(clinic, archive)
-    for words in ("It replaces document 1.", "No referral Final.", "Large disc"):
+    for words in ("It replaces document 1.", "No referral for this eye Final.", "Large disc"):
         assert words in text(document)
 
 

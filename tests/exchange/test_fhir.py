@@ -47,7 +47,8 @@ def test_it_follows_the_review_while_that_stands(clinic):
     clinic.screen(photograph(glaucoma=0.9), eye_id="e")
     doctor.review("e", "no_referral", findings={"macular_edema": None}, note="Крупный диск")
     report, results = fhir_of(clinic, "e")
-    assert (report["status"], report["conclusionCode"]) == ("final", [{"text": "No referral"}])
+    [outcome] = report["conclusionCode"]
+    assert (report["status"], code_of(outcome)) == ("final", "no_referral")
     assert results["23986001"]["valueCodeableConcept"]["text"] == "absent"
     assert "dataAbsentReason" in results["37231002"]
     assert "Крупный диск" in report["conclusion"] and "own result: Refer" in report["conclusion"]

@@ -96,7 +96,7 @@ def test_an_outdated_finding_stays_in_every_export(send, doctor):
     [glaucoma] = [found for found in results if found["code"]["text"] == "Glaucoma"]
     assert glaucoma["valueCodeableConcept"]["text"] == "present"
     assert "Outdated" in glaucoma["note"][0]["text"] and "Notch" in fhir["conclusion"]
-    assert [code["text"] for code in fhir["conclusionCode"]] == ["Refer", "Glaucoma"]
+    assert [code["text"] for code in fhir["conclusionCode"]] == ["Refer", "Glaucoma", "Routine"]
 
 
 def test_the_csv_says_whose_reasons_it_gives_and_nothing_of_an_emptied_visit(send, doctor):
