@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.screening.validation import Tally
 from app.settings import Settings
 from tests.bundles import GRADED_RULES, evidence, tiny_bundle
 from tests.clinic import environment, in_process
@@ -58,7 +59,8 @@ def bundle(tmp_path_factory):
 def graded_bundle(tmp_path_factory):
     """As `bundle`, but it grades retinopathy and has `other_abnormality`."""
     folder = tmp_path_factory.mktemp("graded") / "models"
-    validation = evidence("validated", rules=GRADED_RULES)
+    found = dict.fromkeys(GRADED_RULES, Tally(48, 50))
+    validation = evidence("validated", rules=GRADED_RULES, sensitivity=found)
     return tiny_bundle(folder, graded=True, validations=[validation])
 
 

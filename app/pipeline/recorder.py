@@ -39,7 +39,7 @@ from app.screening.dates import visit_date
 from app.screening.dating import when_taken
 from app.screening.image import ImageReport, image_id_of
 from app.screening.refusal import Refusal
-from app.screening.report import Report
+from app.screening.report import Report, for_a_station
 from app.screening.surroundings import Origin
 
 Outcomes: TypeAlias = dict[str, Assessment | Refusal]
@@ -169,8 +169,7 @@ class Recorder:
         self.examiner.metrics.count_disagreements(filing.before, filing.after)
         image = next(image for image in filing.after.images if image.image_id == entry.image_id)
         image = replace(image, file=entry.file, duplicate=filing.duplicate)
-        # A clinician's note may speak of earlier visits.
-        visit = replace(filing.after, review=None, fellow_eye=None) if visible else None
+        visit = for_a_station(filing.after) if visible else None
         return Filed(image, visit), filing.image.sha256
 
 

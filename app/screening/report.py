@@ -76,7 +76,7 @@ class Report:
     """Null unless it is a referral that has a grade or a clinician behind it."""
     machine_urgency: Urgency | None = None
     fellow_eye: FellowEye | None = None
-    """Null for an eye of no known patient, and in an answer to a station."""
+    """Null for an eye of no known patient. A station is told only `missing`."""
     history: bool = False
     """It came from an import."""
 
@@ -147,6 +147,12 @@ def standing_grade(report: Report, disease: str) -> str | None:
     reviewed = review.grades.get(disease) if review else None
     worse = reviewed and reviewed.rank > (models or Severity.NONE).rank
     return review.grade_of(disease) if review and (report.state.reviewed or worse) else models
+
+
+def for_a_station(report: Report) -> Report:
+    """A clinician's note may speak of earlier visits, and a station sent only this eye."""
+    missing = report.fellow_eye is FellowEye.MISSING
+    return replace(report, review=None, fellow_eye=report.fellow_eye if missing else None)
 
 
 def with_history(report: Report, earlier: Sequence[Report]) -> Report:

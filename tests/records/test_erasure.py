@@ -2,6 +2,7 @@ import hashlib
 import random
 import subprocess
 from collections import Counter
+from dataclasses import replace
 from io import BytesIO
 
 import pytest
@@ -81,6 +82,9 @@ def test_no_one_else_loses_anything(clinic):
     before = every_report(clinic.database)
     assert erase(clinic, eye_id="P1-L").is_success
     others = {visit: report for visit, report in before.items() if visit[:2] != ("default", "P1-L")}
+    for visit in others:
+        if visit[:2] == ("default", "P1-R"):
+            others[visit] = replace(others[visit], fellow_eye="missing")
     assert every_report(clinic.database) == others
     assert clinic.get(f"{twin}/original", site="north").content == content
     assert erase(clinic, "north", eye_id="twin").is_success
