@@ -53,6 +53,7 @@ def test_every_row_report_key_and_image_comes_through(
     assert all(map(clinic.service.store.intact, addresses(clinic.database)))
     if release == "0004":
         findings_are_open_again(clinic)
+        archives_are_history_and_patients_have_names(clinic)
         instances_are_known(clinic)
         colliding_ids_stay_apart(clinic, run, settings)
         the_erased_are_hashed(clinic)
@@ -65,6 +66,12 @@ def findings_are_open_again(clinic):
     assert Clinician(clinic, "findings").worklist() == ["withdrawn", "graded"]
     [reason] = clinic.report("graded", "findings")["reasons"]
     assert reason["message"].startswith("Diabetic retinopathy: present")
+
+
+def archives_are_history_and_patients_have_names(clinic):
+    assert clinic.report("imported-L")["history"]
+    sent = clinic.get("/v1/patients/sent/report").json()
+    assert sent["name"] and not sent["history"]
 
 
 def instances_are_known(clinic):

@@ -103,15 +103,20 @@ def test_from_the_camera_to_the_patients_file(server, site, page):
     expect(page.get_by_role("heading", level=1)).to_have_text(f"{MARKUP}-L")
     choose(page, "Glaucoma", "Absent")
     choose(page, "Final recommendation", "No referral")
+    page.get_by_label("Retinopathy grade").select_option("none")
+    page.get_by_label("Why the other eye has no image").fill("Prosthesis")
     page.get_by_label("Note").fill(NOTE)
     click(page, "button", "Save review")
     verdict = page.get_by_role("region", name="Recommendation")
     for words in ("Final. Reviewed by <i>Dr", NOTE, "own result: Refer"):
         expect(verdict).to_contain_text(words)
     expect(page.get_by_label("Note")).to_have_value(NOTE)
+    expect(page.get_by_label("Retinopathy grade")).to_have_value("none")
+    assert "Prosthesis" in printed(download(page, "Patient's letter"))
 
     text = printed(download(page, "PDF"))
-    assert "No referral Final." in text and "Glaucoma Absent Present" in text and NOTE in text
+    assert "No referral for this eye Final." in text
+    assert "Glaucoma Absent Present" in text and NOTE in text
     assert MARKUP.replace(" ", "") in text.replace(" ", "")
     click(page, "link", "Back to the worklist")
     expect(page.get_by_text("No visit needs a person")).to_be_visible()
