@@ -9,7 +9,7 @@ from app.screening.criteria import shortfalls, wilson_lower_bound
 from app.screening.findings import DecisionRule
 from app.screening.recommendation import judge
 from app.screening.rulebook import Rulebook
-from app.screening.validation import Tally
+from app.screening.validation import Clearing, Tally
 from tests.bundles import CATALOGUE, RULE, evidence
 
 WIDE, NARROW = Camera.ULTRA_WIDEFIELD, Camera.CONVENTIONAL
@@ -65,6 +65,13 @@ def test_with_no_declared_side_both_sides_vote_and_need_review():
     found = verdict([image(0.1, LEFT), image(0.3, RIGHT)], declared=None)
     assert found.consensus["glaucoma"].probability == pytest.approx(0.2)
     assert [reason.code for reason in found.reasons] == ["sides_disagree"]
+
+
+def test_an_eye_between_the_thresholds_for_clearing_and_referring_is_reviewed():
+    careful = [replace(EVIDENCE, clearing=Clearing({"glaucoma": 0.2}))]
+    assert verdict([image(0.15)], LEFT, careful).recommendation == "no_referral"
+    close = verdict([image(0.3)], LEFT, careful)
+    assert (close.recommendation, close.reasons[0].code) == ("review", "too_close_to_clear")
 
 
 def test_two_cameras_are_judged_by_the_more_sensitive_rule():
