@@ -37,7 +37,7 @@ def encapsulate(
     number, document = last.number + 1, Dataset()
     document.file_meta = FileMetaDataset()
     document.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    _join_study(document, last.header)
+    _join_study(document, last)
     document.SOPClassUID = uid.EncapsulatedPDFStorage
     document.SOPInstanceUID = uid.generate_uid(None)
     document.SeriesInstanceUID = uid.generate_uid(None)
@@ -62,15 +62,17 @@ def encapsulate(
     return document
 
 
-def reopen(unsent: bytes, study: Header) -> Dataset:
+def reopen(unsent: bytes, last: OutboxRow) -> Dataset:
     """A document as it was first sent. pydicom would decode and encode its text on the way."""
     document = dcmread(BytesIO(unsent))
-    _join_study(document, study)
+    _join_study(document, last)
     return document
 
 
-def _join_study(document: Dataset, source: Header) -> None:
+def _join_study(document: Dataset, row: OutboxRow) -> None:
     """A PACS may match a patient by the bytes, whatever character set they claim to be in."""
+    source = row.header
+    assert source is not None
     written = {keyword: source.written(keyword) for keyword in STUDY_KEYWORDS}
     # A header that was stored without its bytes has only its text.
     exact = None not in written.values()

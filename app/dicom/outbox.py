@@ -116,7 +116,7 @@ class Outbox:
         if news or unsent:
             # Connecting first means that no number is spent while the PACS is down.
             with self._association() as pacs:
-                document = self._issue(row, report) if news else reopen(unsent or b"", row.header)
+                document = self._issue(row, report) if news else reopen(unsent or b"", row)
                 self._send(pacs, document, row, report)
         with self.service.database.writing() as session:
             # If it has changed again meanwhile, it stays due.

@@ -129,6 +129,8 @@ class Recorder:
             image_id=image_id_of(submission.site, examined.facts.fingerprint),
             study=header if submission.to_pacs else None,
             origin=imported if submission.imported else Origin.UPLOAD,
+            clinic=submission.clinic,
+            photographer=submission.photographer or (header.operator if header else None),
         )
 
     def _commit(

@@ -58,6 +58,9 @@ class Submission:
     to_pacs: bool = True
     """Whether a DICOM file's study is owed reports."""
     imported: bool = False
+    clinic: str | None = None
+    photographer: str | None = None
+    """If none is stated, a DICOM file's operator."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
 from app.records.columns import SchemaError
+from app.records.counts import count_uncounted
 from app.records.locks import lock, lock_id
 from app.records.outcomes import refresh_stale_visits
 from app.records.tables import KeyRow
@@ -111,9 +112,12 @@ class Database:
         with self.migrating() as connection:
             config = _alembic()
             config.attributes["connection"] = connection
+            before = _schema(connection)
             command.upgrade(config, "head")
             with Session(connection) as session:
                 refresh_stale_visits(session)
+                if _schema(connection) != before:
+                    count_uncounted(session)
                 session.flush()
 
     @contextmanager

@@ -51,6 +51,8 @@ class Entry:
     study: Header | None
     """Of a DICOM file whose study is to get reports."""
     origin: Origin
+    clinic: str | None = None
+    photographer: str | None = None
 
     @property
     def instance(self) -> str | None:
@@ -102,6 +104,8 @@ def file_image(
         file=entry.file,
         captured_at=entry.captured_at.isoformat() if entry.captured_at else None,
         station=entry.station,
+        clinic=entry.clinic,
+        photographer=entry.photographer,
         received_at=entry.received_at,
     )
     set_original(image, entry, sha256)

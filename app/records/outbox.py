@@ -1,15 +1,24 @@
-"""The DICOM studies that images came from, and what each is owed."""
+"""What a PACS or a record system is owed, and the DICOM studies that images came from."""
 
 import datetime as dt
+from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, select, update
+from sqlalchemy import ForeignKey, Index, LargeBinary, Text, UniqueConstraint, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial
+from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial, words
 from app.records.tables import Base, EyeRow, ImageRow, VisitRow, now
+from app.screening.findings import Urgency
 from app.screening.header import Header
+from app.screening.identity import Patient
 
 MAX_UID_LENGTH = 64
+
+
+class Destination(StrEnum):
+    PACS = "pacs"
+    FHIR = "fhir"
+    HL7 = "hl7"
 
 
 class SourceRow(Base):
@@ -25,22 +34,35 @@ class SourceRow(Base):
 
 
 class OutboxRow(Base):
-    """The series of documents that one study gets about one visit."""
+    """A series of documents.
+
+    A study in the PACS gets one about each visit. A record system gets one about each patient's
+    day, and its row hangs on any one of that day's visits.
+    """
 
     __tablename__ = "outbox"
     __table_args__ = (
         UniqueConstraint("visit_id", "study_uid"),
-        Index(None, "site", "changed_at"),
+        Index(None, "site", "destination", "changed_at"),
+        Index(None, "site", "destination", "held"),
         NEVER_REUSING_IDS,
     )
 
     id: Mapped[int] = mapped_column(Serial, primary_key=True)
     site: Mapped[str]
     visit_id: Mapped[int] = mapped_column(ForeignKey("visits.id", ondelete="CASCADE"))
-    study_uid: Mapped[str]
-    header: Mapped[Header] = mapped_column(Frozen(Header))
+    destination: Mapped[Destination] = mapped_column(words(Destination), server_default="pacs")
+    study_uid: Mapped[str | None]
+    header: Mapped[Header | None] = mapped_column(Frozen(Header))
+    """These two are for a PACS."""
+    patient: Mapped[Patient | None] = mapped_column(Frozen(Patient))
+    """For a record system. None for an eye of no known patient."""
+    held: Mapped[Urgency | None] = mapped_column(words(Urgency))
+    """Of a signed referral that may not be sent yet."""
+    failure: Mapped[str | None] = mapped_column(Text)
+    """Why the last attempt failed. It names no one."""
     changed_at: Mapped[dt.datetime | None]
-    """None while the study has the latest word."""
+    """None while the destination has the latest word."""
     retry_at: Mapped[dt.datetime | None]
     number: Mapped[int] = mapped_column(default=0)
     """Of the latest document. It may not have arrived."""
@@ -49,7 +71,7 @@ class OutboxRow(Base):
     digest: Mapped[str | None]
     """Of what the latest document says."""
     unsent: Mapped[bytes | None] = mapped_column(LargeBinary, deferred=True)
-    """The latest document, until the PACS has acknowledged it."""
+    """The latest document, until it has been acknowledged."""
 
 
 def add_source(session: Session, image_id: str, header: Header | None) -> bool:
@@ -66,7 +88,7 @@ def add_source(session: Session, image_id: str, header: Header | None) -> bool:
 
 
 def note_change(session: Session, visit: VisitRow) -> None:
-    """Have every study that shows this eye looked at again, once the eye has been quiet."""
+    """Put it in the feed, and have every study that shows this eye looked at again."""
     known = set(session.scalars(select(OutboxRow.study_uid).filter_by(visit_id=visit.id)))
     for source in sources_of(session, visit):
         if source.study_uid not in known:
@@ -77,6 +99,11 @@ def note_change(session: Session, visit: VisitRow) -> None:
     affected = select(VisitRow.id).filter_by(eye_pk=visit.eye_pk).where(VisitRow.date >= visit.date)
     session.execute(
         update(OutboxRow).where(OutboxRow.visit_id.in_(affected)).values(changed_at=now()),
+        execution_options={"synchronize_session": False},
+    )
+    # Even where it was blank when read: the feed may have numbered it since.
+    session.execute(
+        update(VisitRow).where(VisitRow.id.in_(affected)).values(change_number=None),
         execution_options={"synchronize_session": False},
     )
 

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from app.records.counts import recount
 from app.records.eyes import eyes_of
 from app.records.outbox import note_change
 from app.records.reports import visit_report
@@ -49,8 +50,10 @@ def _refresh(session: Session, visit: VisitRow) -> tuple[Report, list[VisitRow]]
             each.around = around
             reports[each] = _copy_outcome(session, each)
         due = {v: new for v, new in _surroundings(reached, visits).items() if new != v.around}
+    recount(session, reports)
+    states = {each: each.state for each in visits}
     _settle_recalls(visits)
-    return reports[visit], list(reports)
+    return reports[visit], [v for v in visits if v in reports or v.state is not states[v]]
 
 
 def _visits_of_patient(session: Session, eye: EyeRow) -> list[VisitRow]:

@@ -3,7 +3,16 @@
 import datetime as dt
 import secrets
 
-from sqlalchemy import ForeignKey, Index, MetaData, String, Text, UniqueConstraint, false
+from sqlalchemy import (
+    BigInteger,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    Text,
+    UniqueConstraint,
+    false,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
 from app.records.columns import NEVER_REUSING_IDS, Frozen, Searchable, Serial, UtcTime, words
@@ -49,6 +58,7 @@ class KeyRow(Base):
     name: Mapped[str]
     role: Mapped[Role] = mapped_column(words(Role))
     site: Mapped[str]
+    clinic: Mapped[str | None]
     sha256: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[dt.datetime] = mapped_column(default=now)
     revoked_at: Mapped[dt.datetime | None]
@@ -108,6 +118,7 @@ class VisitRow(Base):
         # With an index on site and date alone, a planner prefers that one, and reads every visit.
         Index(None, "site", "state", "priority", "date", "id"),
         Index(None, "site", "lot"),
+        Index(None, "site", "change_number"),
         NEVER_REUSING_IDS,
     )
 
@@ -130,6 +141,10 @@ class VisitRow(Base):
     lot: Mapped[int | None] = mapped_column(default=draw_lot)
     """The visit's place in the queue for blind grading. None once it is graded."""
     changed_at: Mapped[dt.datetime] = mapped_column(default=now)
+    change_number: Mapped[int | None] = mapped_column(BigInteger)
+    """Its place in the feed. None from a change until the feed is next read."""
+    clinic: Mapped[str | None]
+    """Its first image's."""
 
     eye: Mapped[EyeRow] = relationship(lazy="joined", innerjoin=True)
 
@@ -175,6 +190,8 @@ class ImageRow(Base):
     captured_at: Mapped[str | None]
     """In ISO 8601, as exact as it was given: a day, a local time, or a time with an offset."""
     station: Mapped[str]
+    clinic: Mapped[str | None]
+    photographer: Mapped[str | None]
     received_at: Mapped[dt.datetime]
     withdrawn_at: Mapped[dt.datetime | None]
 

@@ -28,7 +28,7 @@ _EVENTS = ("Acquisition", "Content", "Series", "Study")
 KEYWORDS = (
     *STUDY_KEYWORDS,
     *("SOPClassUID", "SOPInstanceUID", "ImageType", "ImageLaterality", "Laterality"),
-    *("Manufacturer", "SpecificCharacterSet"),
+    *("Manufacturer", "SpecificCharacterSet", "OperatorsName"),
     *("AcquisitionDateTime", "TimezoneOffsetFromUTC"),
     *(event + part for event in _EVENTS for part in ("Date", "Time")),
 )
@@ -101,11 +101,12 @@ class Header:
 
     @property
     def patient_name(self) -> str | None:
-        """`Doe^Jane^M` is `Doe, Jane M`. Its forms in other scripts follow."""
-        forms = (form.split("^") for form in self["PatientName"].split("="))
-        names = (", ".join(filter(None, (f[0], " ".join(filter(None, f[1:3]))))) for f in forms)
-        shown = " / ".join(filter(None, map(str.strip, names)))
-        return "".join(filter(str.isprintable, shown))[:255] or None
+        return _person(self["PatientName"])
+
+    @property
+    def operator(self) -> str | None:
+        """The first, if there are several."""
+        return _person(self["OperatorsName"].split("\\")[0])
 
     def side(self) -> Side | None:
         words = (self["ImageLaterality"].upper(), self["Laterality"].upper())
@@ -158,3 +159,11 @@ class Header:
             if born := parse_moment("PatientBirthDate", self["PatientBirthDate"]):
                 return None if day_of(born) == _NO_BIRTH_DATE else day_of(born)
         return None
+
+
+def _person(written: str) -> str | None:
+    """`Doe^Jane^M` is `Doe, Jane M`. Its forms in other scripts follow."""
+    forms = (form.split("^") for form in written.split("="))
+    names = (", ".join(filter(None, (f[0], " ".join(filter(None, f[1:3]))))) for f in forms)
+    shown = " / ".join(filter(None, map(str.strip, names)))
+    return "".join(filter(str.isprintable, shown))[:255] or None

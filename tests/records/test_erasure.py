@@ -24,9 +24,9 @@ from tests.releases.record import baseline_dicom
 
 EMPTIED = {
     *("eyes", "visits", "revisions", "images", "results", "sources", "outbox", "imports"),
-    *("reviews", "blind_grades", "openings", "corrections", "instances"),
+    *("reviews", "blind_grades", "openings", "corrections", "instances", "counts"),
 }
-KEPT = {"audit", "keys", "sessions", "bundles", "secrets", "erased", "alembic_version"}
+KEPT = {"audit", "keys", "sessions", "bundles", "secrets", "erased", "bookmarks", "alembic_version"}
 
 
 def erase(clinic, site="default", **whom):
