@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import (
     BaseModel,
     Field,
+    HttpUrl,
     IPvAnyNetwork,
     NonNegativeFloat,
     PositiveFloat,
@@ -26,6 +27,8 @@ DATABASE_FILE = "retina.db"
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 AeTitle = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$")]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\x00-\x1f]{1,200}$")]
+Uri = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9+.-]*:\S+$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -35,12 +38,58 @@ class Sender(BaseModel, extra="forbid", frozen=True):
     ae_title: AeTitle
     address: IPvAnyNetwork
     site: str = DEFAULT_SITE
+    clinic: Name | None = None
 
 
 class Pacs(BaseModel, extra="forbid", frozen=True):
     ae_title: AeTitle
     host: str
     port: Port
+
+
+class RecordSystem(BaseModel, extra="forbid", frozen=True):
+    history: Literal["none", "reviewed", "all"] = "none"
+    """Which imported visits it gets."""
+    since: date | None = None
+    """It gets no visit from before this day."""
+    timeout: PositiveFloat = 30
+    """In seconds."""
+
+
+class FhirServer(RecordSystem):
+    url: HttpUrl = Field(repr=False)
+    token_file: Path | None = None
+    """Holds a bearer token. It is read for each request, so that another program can renew it."""
+    patient_system: Uri | None = None
+    """Of the patients' ids that have no issuer."""
+    issuer_systems: dict[str, Uri] = {}
+    accession_system: Uri | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_base(cls, url: HttpUrl) -> HttpUrl:
+        if url.query or url.fragment:
+            raise ValueError("give the server's base address, with no ? or #")
+        return url
+
+    @property
+    def place(self) -> str:
+        """With no password."""
+        return f"{self.url.host}:{self.url.port}"
+
+
+class Hl7Listener(RecordSystem):
+    host: Name
+    port: Port
+    receiving_application: str = ""
+    receiving_facility: str = ""
+    sending_facility: str = ""
+    assigning_authority: str = ""
+    """Of the patients' ids that have no issuer."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.host}:{self.port}"
 
 
 class Settings(BaseSettings):
@@ -84,6 +133,11 @@ class Settings(BaseSettings):
     pacs: dict[str, Pacs] = {}
     """Where each site's reports go."""
     pacs_quiet_seconds: NonNegativeFloat = 300
+
+    fhir: dict[str, FhirServer] = {}
+    hl7: dict[str, Hl7Listener] = {}
+    """Where each site's final results go."""
+    results_quiet_seconds: NonNegativeFloat = 300
 
     @field_validator("database_url")
     @classmethod

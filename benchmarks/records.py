@@ -1,4 +1,4 @@
-"""Reports and worklists over HTTP, as the number of stored images grows.
+"""Reports, worklists, the feed and the figures over HTTP, as the number of stored images grows.
 
 The rows are synthetic, and no image files are written. The database is a temporary SQLite one, or
 an empty one that RETINA_DATABASE_URL names.
@@ -7,6 +7,7 @@ an empty one that RETINA_DATABASE_URL names.
 import datetime as dt
 import os
 import random
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -23,15 +24,17 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.submission import Upload
 from app.records.columns import Frozen
 from app.records.database import Database
+from app.records.figures import Grouping
 from app.records.tables import LOTS, Base, BundleRow, EyeRow, now
 from app.sample import SAMPLE_IMAGE
 from app.screening.assessment import Anatomy, Assessment, Quality, Side
+from app.screening.figures import Counts
 from app.screening.findings import Label
 from app.screening.grade import Grade
 from app.screening.image import image_id_of
 from app.screening.priority import RANKS
 from app.screening.recommendation import Recommendation, Verdict, judge
-from app.screening.review import State, conclude
+from app.screening.review import FellowEye, State, Surroundings, conclude
 from app.screening.rulebook import Rulebook
 from app.settings import DEFAULT_SITE, Settings
 from benchmarks.servers import Server, ours
@@ -39,7 +42,10 @@ from benchmarks.servers import Server, ours
 SIZES = (100_000, 1_000_000)
 VISITS_AN_EYE, IMAGES_A_VISIT = 3, 2
 IMAGES_AN_EYE = VISITS_AN_EYE * IMAGES_A_VISIT
-REVIEWED_SHARE = 0.7
+REVIEWED_SHARE, BLIND_SHARE = 0.7, 0.05
+"""Of the visits, and of those that are reviewed."""
+CLINICS, PHOTOGRAPHERS = 6, 24
+_FIGURES_REQUESTS = 20
 _DAYS_APART = 365
 _EYES_A_BATCH = 5000
 
@@ -150,7 +156,8 @@ def _eye(
         eye_key=eye_id.casefold(),
         patient_key=eye_id[:-2].casefold(),
     )
-    latest = moment.date() - dt.timedelta(1 + dice.randrange(_DAYS_APART))
+    # A patient's two eyes share their days.
+    latest = moment.date() - dt.timedelta(1 + random.Random(number // 2).randrange(_DAYS_APART))
     for year, kind in enumerate(dice.choices(kinds, [k.share for k in kinds], k=VISITS_AN_EYE)):
         visit_id, verdict = number * VISITS_AN_EYE + year + 1, kind.verdict
         ids = [image_id_of(site, f"{visit_id}.{n}") for n in range(IMAGES_A_VISIT)]
@@ -161,6 +168,17 @@ def _eye(
             state = State.REVIEWED
             label = Label.PRESENT if final is Recommendation.REFER else Label.ABSENT
             grade = Grade(dict.fromkeys(rulebook.diseases, label), dict.fromkeys(ids, True))
+            if dice.random() < BLIND_SHARE:
+                yield _row(
+                    "blind_grades",
+                    id=visit_id,
+                    site=site,
+                    visit_id=visit_id,
+                    grade=_stored("blind_grades", "grade", grade),
+                    machine=_stored("blind_grades", "machine", grade.findings),
+                    grader="b",
+                    created_at=moment,
+                )
             yield _row(
                 "reviews",
                 visit_id=visit_id,
@@ -172,12 +190,15 @@ def _eye(
                 reviewer="a",
                 created_at=moment,
             )
+        day = latest - dt.timedelta(year * _DAYS_APART)
+        yield _counted(visit_id, day, final, state, dice)
         yield _row(
             "visits",
             id=visit_id,
             site=site,
             eye_pk=number + 1,
-            date=latest - dt.timedelta(year * _DAYS_APART),
+            date=day,
+            around=_AROUND,
             bundle_id=bundle_id,
             revision=1,
             recommendation=final,
@@ -210,6 +231,35 @@ def _eye(
             )
 
 
+def _counted(
+    visit_id: int, day: dt.date, outcome: Recommendation, state: State, dice: random.Random
+) -> tuple[str, dict[str, Any]]:
+    who, reviewed = dice.randrange(PHOTOGRAPHERS), int(state.reviewed)
+    counts = Counts(
+        images=IMAGES_A_VISIT,
+        visits=1,
+        referrals=int(outcome is Recommendation.REFER),
+        final=reviewed,
+        compared_with_models=reviewed,
+        agreed_with_models=reviewed,
+    )
+    minutes = round(float(f"{dice.lognormvariate(7, 1.5):.2g}"))
+    return _row(
+        "counts",
+        **vars(counts),
+        site=DEFAULT_SITE,
+        date=day,
+        visit_id=visit_id,
+        part=0,
+        month=f"{day:%Y-%m}",
+        clinic=f"clinic {who % CLINICS}",
+        station=f"room {who % (2 * CLINICS)}",
+        photographer=f"photographer {who}",
+        review_number=1 if reviewed else None,
+        minutes_to_final=minutes if reviewed else None,
+    )
+
+
 def _row(table_name: str, **values: object) -> tuple[str, dict[str, Any]]:
     return table_name, values
 
@@ -221,6 +271,9 @@ def _eye_id(number: int) -> str:
 def _stored(table_name: str, column_name: str, value: object) -> str:
     kind: Any = Base.metadata.tables[table_name].c[column_name].type
     return str(kind.process_bind_param(value, None))
+
+
+_AROUND = _stored("visits", "around", Surroundings(fellow_eye=FellowEye.NOT_REFERRED))
 
 
 def _time_requests(server: Server, eyes: int, requests: int) -> dict[str, float]:
@@ -244,26 +297,49 @@ def _time_requests(server: Server, eyes: int, requests: int) -> dict[str, float]
         "a whole id": lambda: {"search": eye()},
         "the start of an id": lambda: {"search": eye()[:2]},
     }
-    paths = {"report": lambda: f"/v1/eyes/{eye()}/report"}
+    paths = {
+        "report": lambda: f"/v1/eyes/{eye()}/report",
+        "patient's report": lambda: f"/v1/patients/{eye()[:-2]}/report",
+    }
     for name, query in filters.items():
         for door, path in (("worklist", "/v1/worklist"), ("worklist page", "/worklist")):
             paths[f"{door}: {name}"] = lambda p=path, q=query: f"{p}?{urlencode(q())}"
 
     figures = {}
     for name, path_of in paths.items():
-        # The first request compiles its queries and its template.
-        _, *seconds = (server.get(path_of()) for _ in range(requests + 1))
-        figures[name] = round(float(np.percentile(seconds, 95)) * 1000, 1)
+        figures[name] = _p95([server.get(path_of()) for _ in range(requests + 1)])
+    year = urlencode({"since": today - dt.timedelta(_DAYS_APART), "until": today})
+    for by in Grouping:
+        times = range(min(requests, _FIGURES_REQUESTS) + 1)
+        seconds = [server.get(f"/v1/figures?{year}&by={by}") for _ in times]
+        figures[f"a year's figures: by {by}"] = _p95(seconds)
+    # A page's first reader also numbers its changes, which is a write.
+    for name in ("feed: a new page", "feed: a page read before"):
+        figures[name] = _p95(list(_follow_feed(server, requests + 1)))
     return figures
 
 
+def _follow_feed(server: Server, pages: int) -> Iterator[float]:
+    cursor = ""
+    for _ in range(pages):
+        start = time.perf_counter()
+        answer = server.web.get("/v1/changes", params={"after": cursor}).raise_for_status()
+        yield time.perf_counter() - start
+        cursor = answer.json()["next"]
+
+
+def _p95(seconds: Sequence[float]) -> float:
+    """In milliseconds, without the first request, which compiles its queries and its template."""
+    return round(float(np.percentile(seconds[1:], 95)) * 1000, 1)
+
+
 def record_rows(figures: dict[int, dict[str, float]]) -> list[list[str]]:
-    """The report, and at each door the worklist filter that is slowest in the larger database."""
+    """Of each kind of request, the one that is slowest in the larger database."""
     few, many = figures.values()
     rows = [
         ["p95 in ms, with this many images stored", *(f"{size:,}" for size in figures), "ratio"]
     ]
-    for door in ("report", "worklist:", "worklist page:"):
+    for door in ("report", "patient", "worklist:", "worklist page:", "feed", "a year"):
         name = max((name for name in many if name.startswith(door)), key=many.__getitem__)
         rows.append([name, f"{few[name]}", f"{many[name]}", f"{many[name] / few[name]:.1f}"])
     return rows

@@ -9,8 +9,10 @@ from fastapi import Depends, FastAPI
 
 from app.api import (
     audit,
+    changes,
     erasures,
     eyes,
+    figures,
     grading,
     health,
     images,
@@ -29,6 +31,7 @@ from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
 from app.pipeline.submission import Priority
 from app.screening.scope import NOT_A_DEVICE
+from app.web import figures as figures_page
 from app.web import serve_pages
 
 
@@ -62,8 +65,9 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
     doors = (screen, stow, eyes, patients, images, worklist, reviews, grading, audit, erasures)
-    for door in (*doors, health):
+    for door in (*doors, changes, figures, health):
         app.include_router(door.router)
     serve_docs(app)
     serve_pages(app)
+    app.include_router(figures_page.router)
     return app

@@ -89,7 +89,10 @@ def fhir_report(visit_id: OpenedVisit, caller: Clinician, service: Serving) -> R
     with service.database.reading() as session:
         issuer = site_visit(session, caller.site, visit_id).eye.issuer
         resource = fhir.diagnostic_report(
-            _report(session, caller.site, visit_id), caller.site, issuer
+            _report(session, caller.site, visit_id),
+            caller.site,
+            issuer,
+            service.settings.fhir.get(caller.site),
         )
     return Response(json.dumps(resource, ensure_ascii=False), media_type=fhir.MEDIA_TYPE)
 

@@ -104,9 +104,11 @@ async def pdf(
     response_class=Response,
     responses={200: {"description": "A DiagnosticReport.", "content": {fhir.MEDIA_TYPE: {}}}},
 )
-def fhir_report(found: OpenedPatient, caller: Clinician) -> Response:
+def fhir_report(found: OpenedPatient, caller: Clinician, service: Serving) -> Response:
     """Needs a clinician key."""
-    resource = fhir.patient_diagnostic_report(found, caller.site)
+    resource = fhir.patient_diagnostic_report(
+        found, caller.site, service.settings.fhir.get(caller.site)
+    )
     return Response(json.dumps(resource, ensure_ascii=False), media_type=fhir.MEDIA_TYPE)
 
 

@@ -7,6 +7,7 @@ from app.api.access import Serving, Station
 from app.api.multipart import Form, receive_form
 from app.api.problems import documented, problem
 from app.api.queueing import PRIORITY_HEADER, priority_of, while_wanted
+from app.api.stations import StationsClinic
 from app.pipeline.submission import Place, Receipt, Submission
 from app.records.keys import Caller
 from app.screening.dates import day_of, parse_moment
@@ -22,6 +23,7 @@ FIELDS = {
     "captured_at": "An ISO 8601 or DICOM date or time. Else the file's own, or else now.",
     "issuer": "Who issued the patient's id.",
     "birth_date": "The patient's date of birth.",
+    "photographer": "Who took the images, for the figures. Else a DICOM file's OperatorsName.",
 }
 _IMAGES = {"type": "array", "items": {"type": "string", "format": "binary"}}
 _PROPERTIES = {
@@ -50,14 +52,16 @@ _BODY = {"required": True, "content": {"multipart/form-data": {"schema": _SCHEMA
         }
     ),
 )
-async def screen(request: Request, caller: Station, service: Serving) -> Receipt | Response:
+async def screen(
+    request: Request, caller: Station, clinic: StationsClinic, service: Serving
+) -> Receipt | Response:
     """Needs a station key. One bad file is refused alone: the status is 4xx only if all are.
 
     A DICOM file needs no other field: its header gives the patient, the side and the time.
     """
     with service.queue.admit(priority_of(request)) as place:
         async with receive_form(request, service.settings) as form:
-            submission = submission_of(form, caller, place)
+            submission = submission_of(form, caller, clinic, place)
             receipt = await while_wanted(request, place, lambda: service.screen(submission))
     errors = [image.error for image in receipt.images if image.image_id is None and image.error]
     if len(errors) < len(receipt.images):
@@ -66,7 +70,7 @@ async def screen(request: Request, caller: Station, service: Serving) -> Receipt
     return problem(errors[0].code, detail, images=receipt.images)
 
 
-def submission_of(form: Form, caller: Caller, place: Place) -> Submission:
+def submission_of(form: Form, caller: Caller, clinic: str | None, place: Place) -> Submission:
     text = _fields(form)
     if not form.uploads:
         raise Refusal("missing_image", "Attach at least one file, in a part named `image`.")
@@ -79,7 +83,16 @@ def submission_of(form: Form, caller: Caller, place: Place) -> Submission:
         birth_date=day_of(born) if born else None,
     )
     captured_at = parse_moment("captured_at", text["captured_at"])
-    return Submission(caller.site, caller.name, identity, form.uploads, captured_at, place=place)
+    return Submission(
+        caller.site,
+        caller.name,
+        identity,
+        form.uploads,
+        captured_at,
+        place=place,
+        clinic=clinic,
+        photographer=parse_id("photographer", text["photographer"]),
+    )
 
 
 def _fields(form: Form) -> dict[str, str]:

@@ -12,6 +12,7 @@ from app.api.access import Serving, Station
 from app.api.multipart import receive_instances
 from app.api.problems import documented
 from app.api.queueing import while_wanted
+from app.api.stations import StationsClinic
 from app.pipeline.submission import Priority
 from app.screening.refusal import Refusal
 
@@ -53,14 +54,16 @@ _NO_INSTANCE = "malformed_request", "The body holds no instance."
 
 
 @router.post("/dicom-web/studies", summary="Store and screen DICOM instances", **_ROUTE)
-async def store(request: Request, caller: Station, service: Serving) -> DicomJson:
+async def store(
+    request: Request, caller: Station, clinic: StationsClinic, service: Serving
+) -> DicomJson:
     """Needs a station key. The instances may be of any patients, eyes and studies."""
-    return await store_in_study("", request, caller, service)
+    return await store_in_study("", request, caller, clinic, service)
 
 
 @router.post("/dicom-web/studies/{study}", summary="The same, for one study only", **_ROUTE)
 async def store_in_study(
-    study: str, request: Request, caller: Station, service: Serving
+    study: str, request: Request, caller: Station, clinic: StationsClinic, service: Serving
 ) -> DicomJson:
     """Needs a station key. An instance of another study is refused."""
     from app.dicom.storage import store_instances, stow_answer
@@ -74,7 +77,7 @@ async def store_in_study(
             if not uploads:
                 raise Refusal(*_NO_INSTANCE)
             work = partial(
-                store_instances, service, caller.site, caller.name, uploads, place, study
+                store_instances, service, caller.site, caller.name, uploads, place, clinic, study
             )
             outcomes = await while_wanted(request, place, work)
     stored = sum(outcome.error is None for outcome in outcomes)

@@ -13,12 +13,12 @@ def doctor(
         bool, typer.Option("--every-image", help="Check every original's hash, not just a few.")
     ] = False,
 ) -> None:
-    """Check the database, storage, bundle, runtime and disk, and say how to fix what is wrong."""
+    """Check the database, storage, bundle, runtime, disk and outbox, and say what to fix."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    from app.cli import checks
+    from app.cli import checks, destinations
 
     with explained():
         settings = load_settings()
@@ -33,6 +33,7 @@ def doctor(
         ("bundle", checks.bundle, ""),
         ("runtime", checks.runtime, ""),
         ("disk", checks.disk, ""),
+        ("outbox", destinations.check, "Fix the lines above first."),
     ):
         try:
             table.add_row(Text("ok", "green"), name, check(settings))

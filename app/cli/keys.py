@@ -24,6 +24,7 @@ def create(
         list[str] | None,
         typer.Option(help="The only site that the key can see.", show_default="default"),
     ] = None,
+    clinic: Annotated[str, typer.Option(help="Where the station stands, for the figures.")] = "",
 ) -> None:
     """Print a new key. It is shown only this once."""
     if site and len(site) > 1:
@@ -34,7 +35,7 @@ def create(
 
     with _records() as session:
         before = sites(session)
-        key = create_key(session, name, role, site[0] if site else DEFAULT_SITE)
+        key = create_key(session, name, role, site[0] if site else DEFAULT_SITE, clinic)
         holder = find_caller(session, key)
         assert holder is not None
         _audit(session, holder.site, f"created the {role} key {holder.name}")
@@ -48,18 +49,33 @@ def create(
 
 @cli.command("list")
 def list_() -> None:
-    """Show every key's name, role and site."""
+    """Show every key's name, role, site and clinic."""
     from rich.console import Console
     from rich.table import Table
 
     from app.records.keys import list_keys
 
-    table = Table("id", "name", "role", "site", "created", "revoked", box=None)
+    table = Table("id", "name", "role", "site", "created", "revoked", "clinic", box=None)
     with _records() as session:
         for key in list_keys(session):
             days = (f"{t:%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at))
-            table.add_row(f"#{key.id}", key.name, key.role, key.site, *days)
+            table.add_row(f"#{key.id}", key.name, key.role, key.site, *days, key.clinic)
     Console(markup=False, emoji=False).print(table)
+
+
+@cli.command()
+def place(
+    key: Annotated[str, typer.Argument(help="Its name, or its id, such as '#7'.")],
+    clinic: Annotated[str, typer.Option(help="Where it stands from now on. '' is none.")],
+) -> None:
+    """Give a key its clinic. What it has already sent keeps the one it had."""
+    from app.records.keys import live_key, set_clinic
+
+    with _records() as session:
+        set_clinic(session, row := live_key(session, key), clinic)
+        where = f"the clinic {row.clinic}" if row.clinic else "no clinic"
+        _audit(session, row.site, f"placed the key #{row.id}, {row.name}, in {where}")
+    print(f"#{row.id}, {row.name}, is now in {where}.", file=sys.stderr)
 
 
 @cli.command()

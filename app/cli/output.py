@@ -40,19 +40,19 @@ def with_progress(
         yield from progress.track(items, total, description=description)
 
 
-def show_json(images: Iterable[ImageReport], _protocol: Rulebook) -> None:
+def show_json(images: Iterable[ImageReport], _rulebook: Rulebook, _site: str) -> None:
     for image in images:
         print(to_json(image).decode(), flush=True)
 
 
-def show_csv(images: Iterable[ImageReport], rulebook: Rulebook) -> None:
+def show_csv(images: Iterable[ImageReport], rulebook: Rulebook, _site: str) -> None:
     diseases = list(rulebook.diseases)
     write_row(sys.stdout, image_header(diseases))
     for image in images:
         write_row(sys.stdout, image_row(image, diseases))
 
 
-def show_table(screened: Iterable[ImageReport], rulebook: Rulebook) -> None:
+def show_table(screened: Iterable[ImageReport], rulebook: Rulebook, site: str) -> None:
     images, notes = list(screened), defaultdict(list)
     shared = _shared_folder([image.file for image in images])
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
@@ -73,10 +73,11 @@ def show_table(screened: Iterable[ImageReport], rulebook: Rulebook) -> None:
         console.print(Text.assemble((", ".join(names), "bold"), f"\n{note}\n"))
     counts = Counter(image.status for image in images)
     console.print(", ".join(f"{counts[status]} {status}" for status in Status) + ".\n")
-    for disease in rulebook.diseases.values():
+    cameras = {image.camera for image in images if image.quality}
+    for name, disease in rulebook.diseases.items():
         console.print(
             f"{disease.title}. Looked at: {disease.looked_at.rstrip('.')}. "
-            f"Positive means: {disease.positive_means.rstrip('.')}.",
+            f"Positive means: {rulebook.positive_means(name, site, cameras).rstrip('.')}.",
             style="dim",
         )
     limited = limits(disease.rule for disease in rulebook.diseases.values())

@@ -32,4 +32,4 @@ def screen(
         images = screen_files(examiner, files, site)
         images = output.with_progress(images, len(files), streaming=as_json or as_csv)
         show = output.show_json if as_json else output.show_csv if as_csv else output.show_table
-        show(images, examiner.rulebook)
+        show(images, examiner.rulebook, site)

@@ -29,6 +29,7 @@ def serve(
     import uvicorn
 
     from app.api.application import create_app
+    from app.delivery import record_systems
     from app.dicom import dicom_doors
     from app.pipeline.logs import start_logging
     from app.pipeline.service import Service
@@ -54,7 +55,7 @@ def serve(
         if code:
             link = f"{_address(host, port)}/sign-in#{code}"
             print(f"Sign in with this link. It works once:\n\n  {link}\n", file=sys.stderr)
-        with dicom_doors(service):
+        with record_systems(service), dicom_doors(service):
             app = create_app(service)
             # Otherwise each full collection stalls every request to walk the libraries' objects.
             gc.freeze()

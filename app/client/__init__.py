@@ -63,6 +63,7 @@ class Client:
         captured_at: date | str | None = None,
         issuer: str | None = None,
         birth_date: date | str | None = None,
+        photographer: str | None = None,
         bulk: bool = False,
     ) -> Receipt:
         """Screen images of one eye. DICOM files need no other argument.
@@ -73,7 +74,12 @@ class Client:
         dates = {"captured_at": captured_at, "birth_date": birth_date}
         form = {
             name: value.isoformat() if isinstance(value, date) else value
-            for name, value in {**fields, **dates, "issuer": issuer}.items()
+            for name, value in {
+                **fields,
+                **dates,
+                "issuer": issuer,
+                "photographer": photographer,
+            }.items()
             if value is not None
         }
         with ExitStack() as opened:

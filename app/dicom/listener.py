@@ -124,7 +124,7 @@ class _Door:
             file.write(event.encoded_dataset())
             cast(BytesIO, event.request.DataSet).close()  # type: ignore[union-attr]
             name, uploads = f"dicom:{sender.ae_title}", [Upload.of_file("", file)]
-            [outcome] = store_instances(service, sender.site, name, uploads, place)
+            [outcome] = store_instances(service, sender.site, name, uploads, place, sender.clinic)
         error = outcome.error
         return _status(outcome.status, f"{error.code}: {error.message}" if error else "")
 

@@ -44,6 +44,7 @@ def store_instances(
     sender: str,
     uploads: Sequence[Upload],
     place: Place,
+    clinic: str | None,
     study: str = "",
 ) -> list[Receipt]:
     """If a `study` is named, no instance of another is stored."""
@@ -55,7 +56,7 @@ def store_instances(
         if outcome.error is None and not is_ours(outcome.header)
     }
     receipt = service.screen(
-        Submission(site, sender, Identity(), list(passed.values()), place=place)
+        Submission(site, sender, Identity(), list(passed.values()), place=place, clinic=clinic)
     )
     for n, image in zip(passed, receipt.images, strict=True):
         outcomes[n] = Receipt(outcomes[n].header, None if image.image_id else image.error)

@@ -1,15 +1,21 @@
 """A report as a FHIR R4 DiagnosticReport that contains its Observations."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any, TypeAlias
+from urllib.parse import quote
 
 from app.exchange import wording
+from app.exchange.codes import DISEASES, GRADES, INTERPRETATIONS, Envelope, exact_grade, result_id
 from app.screening.assessment import Side
+from app.screening.dispatch import Completeness, Dispatch
 from app.screening.findings import Label, Severity, Urgency
+from app.screening.identity import Patient
 from app.screening.patient import FELLOW_EYE_MISSING, PatientReport, eye_name
 from app.screening.recommendation import Recommendation
 from app.screening.report import Report, standing_labels
 from app.screening.review import Review, State
+from app.settings import FhirServer
 
 MEDIA_TYPE = "application/fhir+json"
 
@@ -17,57 +23,81 @@ Json: TypeAlias = dict[str, Any]
 
 _SNOMED = "http://snomed.info/sct"
 _HL7 = "http://terminology.hl7.org/CodeSystem/"
-_DISEASES = {
-    "diabetic_retinopathy": "4855003",
-    "macular_edema": "37231002",
-    "glaucoma": "23986001",
-}
-_GRADES: dict[Severity | None, str] = {
-    Severity.MILD: "312903003",
-    Severity.MODERATE: "312904009",
-    Severity.SEVERE: "312905005",
-    Severity.PROLIFERATIVE: "59276001",
-}
-"""From the value set Level of Severity of Retinopathy Findings, 2.16.840.1.113883.3.526.3.1283."""
 _PRIORITIES = "http://hl7.org/fhir/request-priority"
 _OWN = "urn:retina-screen:"
+RESULT_SYSTEM = f"{_OWN}result"
 _EYES = {Side.LEFT: "1290031003", Side.RIGHT: "1290032005"}
 _OPHTHALMOLOGY = "394594003"
 _GLAUCOMA_SUSPECT = ("http://id.who.int/icd/release/11/mms", "9C60")
-_INTERPRETATIONS = {Label.ABSENT: "NEG", Label.SUSPICIOUS: "E", Label.PRESENT: "POS"}
 _OUTDATED = "Outdated: the visit has changed since this review, and awaits another."
 
 
-def diagnostic_report(report: Report, site: str, issuer: str | None) -> Json:
+def diagnostic_report(
+    report: Report, site: str, issuer: str | None, server: FhirServer | None = None
+) -> Json:
     """`result` is the reviewer's findings once there are any. The models' are always there too."""
     status = _status([report], report.state.final)
-    subject = _subject(report.patient_id, issuer or site) or {
-        "display": f"The patient with eye {report.eye_id}"
-    }
+    subject: Json = {"display": f"The patient with eye {report.eye_id}"}
+    if report.patient_id:
+        subject = _subject(Patient(report.patient_id, issuer), None, site, server)
     outcome = _outcome(wording.outcome(report), report.recommendation, report.urgency)
-    resource = _resource({"": report}, subject, status, outcome)
-    identifier = {"value": f"{site}/{report.eye_id}/{report.visit.date}"}
-    return resource | {"identifier": [identifier], "conclusion": _conclusion(report)}
+    resource = _resource({"": report}, report.visit.date, subject, status, outcome)
+    identifier = {"system": f"{_OWN}visit", "value": f"{site}/{report.eye_id}/{report.visit.date}"}
+    return resource | {"identifier": [identifier], "conclusion": wording.conclusion(report)}
 
 
-def patient_diagnostic_report(patient: PatientReport, site: str) -> Json:
+def patient_diagnostic_report(
+    patient: PatientReport, site: str, server: FhirServer | None = None
+) -> Json:
     """Both eyes in one report. Each Observation's `bodySite` names its eye."""
     said = wording.verdict(patient.recommendation, patient.urgency)
-    subject = _subject(patient.patient_id, patient.issuer or site)
+    whose = Patient(patient.patient_id, patient.issuer, patient.birth_date)
     resource = _resource(
-        {f"eye{number}-": report for number, report in enumerate(patient.reports, 1)},
-        subject | ({"display": patient.name} if patient.name else {}),
+        _numbered(patient.reports),
+        patient.date,
+        _subject(whose, patient.name, site, server),
         _status(patient.reports, patient.final),
         _outcome(said, patient.recommendation, patient.urgency),
     )
     missing = [FELLOW_EYE_MISSING.message] if FELLOW_EYE_MISSING in patient.reasons else []
-    eyes = (f"{eye_name(report)}: {_conclusion(report)}" for report in patient.reports)
+    eyes = (f"{eye_name(report)}: {wording.conclusion(report)}" for report in patient.reports)
     conclusion = "\n\n".join([f"{said}. {wording.patient_status(patient)}", *missing, *eyes])
-    whose = "/".join(filter(None, (site, "patients", patient.issuer, patient.patient_id)))
     return resource | {
-        "identifier": [{"value": f"{whose}/{patient.date}"}],
+        "identifier": [{"system": RESULT_SYSTEM, "value": result_id(site, whose, patient.date)}],
         "conclusion": conclusion,
     }
+
+
+def dispatched_report(dispatch: Dispatch, envelope: Envelope, server: FhirServer) -> Json:
+    """As the patient's report, with only what rule 12 lets a record system have."""
+    status = {
+        Completeness.FINAL: "final" if envelope.number == 1 else "amended",
+        Completeness.PARTIAL: "partial",
+        Completeness.WITHDRAWN: "entered-in-error",
+    }[dispatch.completeness]
+    outcome = []
+    if recommendation := dispatch.recommendation:
+        said = wording.verdict(recommendation, dispatch.urgency)
+        outcome = _outcome(said, recommendation, dispatch.urgency)
+    subject = _subject(dispatch.patient, dispatch.name, envelope.site, server)
+    resource = _resource(_numbered(dispatch.reports), dispatch.date, subject, status, outcome)
+    accession = {
+        "type": _concept("Accession number", (f"{_HL7}v2-0203", "ACSN")),
+        "system": server.accession_system or _own_system("accession", envelope.site),
+    }
+    orders = [accession | {"value": number} for number in envelope.accessions]
+    resource |= {
+        "identifier": [{"system": RESULT_SYSTEM, "value": envelope.result_id}],
+        "basedOn": [{"type": "ServiceRequest", "identifier": order} for order in orders],
+        "issued": envelope.made_at.isoformat(timespec="seconds"),
+        "conclusion": wording.dispatch(dispatch, envelope.number),
+    }
+    # FHIR has no empty lists.
+    return {name: value for name, value in resource.items() if value}
+
+
+def _numbered(reports: Sequence[Report]) -> dict[str, Report]:
+    return {f"eye{number}-": report for number, report in enumerate(reports, 1)}
 
 
 def _status(reports: Sequence[Report], final: bool) -> str:
@@ -80,9 +110,10 @@ def _outcome(text: str, recommendation: Recommendation, urgency: Urgency | None)
     return [_concept(text, (f"{_OWN}recommendation", recommendation)), *urgencies]
 
 
-def _resource(eyes: dict[str, Report], subject: Json, status: str, outcome: list[Json]) -> Json:
+def _resource(
+    eyes: dict[str, Report], day: date, subject: Json, status: str, outcome: list[Json]
+) -> Json:
     """`eyes` are by the prefix of their Observations' ids."""
-    day = next(iter(eyes.values())).visit.date
     shared: Json = {"subject": subject, "effectiveDateTime": str(day)}
     observations, results, diagnoses = [], [], []
     for prefix, report in eyes.items():
@@ -95,9 +126,9 @@ def _resource(eyes: dict[str, Report], subject: Json, status: str, outcome: list
         "status": status,
         "contained": observations,
         "category": [_concept("Ophthalmology", (_SNOMED, _OPHTHALMOLOGY))],
-        "code": {"text": "Retinal screening"},
+        "code": _concept("Retinal screening", (f"{_OWN}report", "retinal-screening")),
         "result": results,
-        "conclusionCode": [outcome[0], *{str(d): d for d in diagnoses}.values(), *outcome[1:]],
+        "conclusionCode": [*outcome[:1], *{str(d): d for d in diagnoses}.values(), *outcome[1:]],
     }
     if reviews := [r.review for r in eyes.values() if r.review and r.state.reviewed]:
         resource["issued"] = max(review.reviewed_at for review in reviews).isoformat()
@@ -153,8 +184,7 @@ def _by_reviewer(report: Report, review: Review, disease: str, prefix: str) -> J
     observation["performer"] = [{"display": review.reviewer}]
     observation["hasMember"] = [{"reference": f"#{_id(report, f'{prefix}models', disease)}"}]
     if words := review.grade_of(disease):
-        exact = label is Label.PRESENT and disease not in review.at_most
-        observation["component"] = [_grade(words, review.grades[disease] if exact else None)]
+        observation["component"] = [_grade(words, exact_grade(review, disease))]
     if label is None:
         why = "cannot tell" if disease in review.findings else "did not say"
         observation["dataAbsentReason"] = _absent("unknown", f"The reviewer {why}")
@@ -162,9 +192,9 @@ def _by_reviewer(report: Report, review: Review, disease: str, prefix: str) -> J
 
 
 def _grade(words: str, exactly: Severity | None) -> Json:
-    codes = [(_SNOMED, _GRADES[exactly])] if exactly in _GRADES else []
+    codes = [(_SNOMED, GRADES[exactly])] if exactly in GRADES else []
     value = _concept(words, *codes, (f"{_OWN}grade", words.replace(" ", "-")))
-    return {"code": {"text": "Grade"}, "valueCodeableConcept": value}
+    return {"code": _concept("Grade", (f"{_OWN}component", "grade")), "valueCodeableConcept": value}
 
 
 def _observation(report: Report, source: str, disease: str, label: Label | None) -> Json:
@@ -177,7 +207,7 @@ def _observation(report: Report, source: str, disease: str, label: Label | None)
         "bodySite": _concept(f"{wording.eye_side(report)}, id {report.eye_id}", *eye),
     }
     if label:
-        code = (f"{_HL7}v3-ObservationInterpretation", _INTERPRETATIONS[label])
+        code = (f"{_HL7}v3-ObservationInterpretation", INTERPRETATIONS[label])
         observation["valueCodeableConcept"] = _concept(label, code)
         observation["interpretation"] = [_concept(label, code)]
     return observation
@@ -194,19 +224,24 @@ def _diagnosis(report: Report, disease: str, label: Label) -> Json:
     if label is Label.SUSPICIOUS:
         codes = [_GLAUCOMA_SUSPECT] if disease == "glaucoma" else []
         return _concept(f"{title}: suspicious", *codes)
-    return _concept(title, *([(_SNOMED, _DISEASES[disease])] if disease in _DISEASES else []))
+    return _concept(title, *([(_SNOMED, DISEASES[disease])] if disease in DISEASES else []))
 
 
-def _subject(patient_id: str | None, assigner: str) -> Json:
-    identifier = {"value": patient_id, "assigner": {"display": assigner}}
-    return {"type": "Patient", "identifier": identifier} if patient_id else {}
+def _subject(patient: Patient, name: str | None, site: str, server: FhirServer | None) -> Json:
+    """An issuer's id never goes under another's system, where it would be someone else's."""
+    issuer, named = patient.issuer, None
+    if server:
+        named = server.issuer_systems.get(issuer) if issuer else server.patient_system
+    identifier = {
+        "system": named or _own_system("patient", site, issuer),
+        "value": patient.id,
+        "assigner": {"display": issuer or site},
+    }
+    return {"type": "Patient", "identifier": identifier} | ({"display": name} if name else {})
 
 
-def _conclusion(report: Report) -> str:
-    review, heading = report.review, "Note" if report.state.reviewed else "Note (outdated)"
-    note = [f"{heading}: {review.note}"] if review and review.note else []
-    verdict = f"{wording.outcome(report)}. {wording.status(report)}"
-    return "\n".join([verdict, *note, *wording.reasons(report), *wording.scope(report)])
+def _own_system(*names: str | None) -> str:
+    return _OWN + ":".join(quote(name, safe="") for name in names if name)
 
 
 def _absent(code: str, text: str) -> Json:

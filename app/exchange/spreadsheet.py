@@ -8,6 +8,8 @@ from typing import TextIO
 from app.screening.findings import RETINOPATHY
 from app.screening.image import ImageReport
 
+BOM = "\ufeff"
+"""Without it, Excel takes UTF-8 for the local code page."""
 # Where the decimal mark is a comma, a spreadsheet also starts a cell after each semicolon.
 _FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[ "]*[=+\-@])""")
 

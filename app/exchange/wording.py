@@ -6,9 +6,10 @@ from typing import Protocol
 
 from app.screening.assessment import Camera, Side
 from app.screening.consensus import other_side
+from app.screening.dispatch import Completeness, Dispatch
 from app.screening.findings import DecisionRule, Urgency
 from app.screening.image import ImageReport, Status
-from app.screening.patient import FELLOW_EYE_MISSING, PatientReport
+from app.screening.patient import FELLOW_EYE_MISSING, PatientReport, eye_name
 from app.screening.recommendation import Recommendation
 from app.screening.report import FELLOW_EYE_REFERRED, Report, outdated_findings
 from app.screening.review import CLINICIANS_REASONS, FellowEye, State
@@ -175,3 +176,23 @@ def scope(report: Report, *, brief: bool = False) -> list[str]:
     )
     standings = (validation(standing, brief) for standing in report.scope.validation)
     return [*looked_for, *standings, *report.scope.statements]
+
+
+def conclusion(report: Report) -> str:
+    review, heading = report.review, "Note" if report.state.reviewed else "Note (outdated)"
+    note = [f"{heading}: {review.note}"] if review and review.note else []
+    said = f"{outcome(report)}. {status(report)}"
+    return "\n".join([said, *note, *reasons(report), *scope(report)])
+
+
+def dispatch(sent: Dispatch, number: int) -> str:
+    """The whole of what a record system is told, for a person to read."""
+    if sent.recommendation is None:
+        headline = "Withdrawn. Do not rely on the earlier result for this day."
+    else:
+        partial = sent.completeness is Completeness.PARTIAL
+        standing = "A clinician has signed this. The rest is to follow." if partial else "Final."
+        headline = f"{verdict(sent.recommendation, sent.urgency)}. {standing}"
+    replaces = [f"Version {number}. It replaces every earlier one."] if number > 1 else []
+    eyes = (f"{eye_name(report)}: {conclusion(report)}" for report in sent.reports)
+    return "\n\n".join([headline, *replaces, *sent.remarks, *eyes])

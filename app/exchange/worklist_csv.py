@@ -4,17 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from io import StringIO
 
 from app.exchange import wording
-from app.exchange.spreadsheet import write_row
+from app.exchange.spreadsheet import BOM, write_row
 from app.screening.findings import RETINOPATHY
 from app.screening.report import Report, standing_grade, standing_labels
 from app.screening.review import State
 
-_BOM = "\ufeff"
-"""Without it, Excel takes UTF-8 for the local code page."""
-
 
 def worklist_csv(pages: Iterable[Sequence[Report]], diseases: Sequence[str]) -> Iterator[str]:
-    yield _BOM + _lines([_header(diseases)])
+    yield BOM + _lines([_header(diseases)])
     for reports in pages:
         yield _lines(_row(report, diseases) for report in reports)
 

@@ -56,7 +56,9 @@ class Metrics:
         self.turned_away = self._counter("turned_away", "Uploads that met a full queue", "priority")
         self.abandoned = self._counter("abandoned", "Uploads dropped as their sender had gone")
         self.outbox_attempts = self._counter("outbox_attempts", "Sends to a PACS", "outcome")
-        self.outbox_due = self._gauge("outbox_due", "Reports that a PACS is owed now", "site")
+        self.result_attempts = self._counter(
+            "result_attempts", "Sends to a record system", "destination", "outcome"
+        )
         # Prometheus sees no increase in a counter that is born at 1.
         for priority in Priority:
             self.turned_away.labels(priority)
@@ -87,6 +89,12 @@ class Metrics:
         for disease, consistent in (after.consistency or {}).items():
             if not consistent and earlier.get(disease, True):
                 self.inconsistent_eyes.labels(disease).inc()
+
+    def count_delivery(self, destination: str, outcome: str) -> None:
+        if destination == "pacs":
+            self.outbox_attempts.labels(outcome).inc()
+        else:
+            self.result_attempts.labels(destination, outcome).inc()
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"retina_{name}", meaning, labels, registry=self.registry)

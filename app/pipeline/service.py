@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 
 from app.pipeline.backlog import Backlog
+from app.pipeline.deliveries import Deliveries
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.recorder import Filed, Recorder
 from app.pipeline.submission import Receipt, Submission, Upload
@@ -23,6 +24,7 @@ class Service:
         self.queue = examiner.queue
         self.recorder = Recorder(examiner, database, store)
         self.metrics.registry.register(Backlog(database, self.settings))
+        self.metrics.registry.register(Deliveries(database, self.settings))
 
     @classmethod
     @contextmanager

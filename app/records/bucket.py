@@ -1,17 +1,17 @@
 """Originals in an S3-compatible bucket, which replicas share."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, Any
 
 import boto3
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-from app.records.store import ImageStore, place_of
+from app.records.store import ADDRESS, ImageStore, place_of
 
 _CLIENT = Config(
     connect_timeout=5,
@@ -53,25 +53,32 @@ class BucketStore(ImageStore):
 
     def delete(self, sha256: str) -> None:
         """Every version and delete marker: in a versioned bucket, a plain delete only hides it."""
-        key = place_of(sha256)
         with self._failing_as_a_disk():
-            try:
-                pages = [
-                    *self._s3.get_paginator("list_object_versions").paginate(
-                        Bucket=self.bucket, Prefix=key
-                    )
-                ]
-            except ClientError as error:
-                if error.response["Error"]["Code"] != "NotImplemented":
-                    raise
-                # A store that keeps no versions.
-                self._s3.delete_object(Bucket=self.bucket, Key=key)
-                return
-            # Markers last: taking one away brings back the version under it.
-            versions = [v["VersionId"] for page in pages for v in page.get("Versions", [])]
-            versions += [m["VersionId"] for page in pages for m in page.get("DeleteMarkers", [])]
-            for version in versions:
-                self._s3.delete_object(Bucket=self.bucket, Key=key, VersionId=version)
+            for version in [*self._versions(place_of(sha256))]:
+                self._s3.delete_object(Bucket=self.bucket, **version)
+
+    def addresses(self) -> Iterator[str]:
+        """Hidden versions count. An object that is not named as an original does not."""
+        with self._failing_as_a_disk():
+            keys = (version["Key"] for version in self._versions(""))
+            names = (key[-64:] for key in keys if key == place_of(key[-64:]))
+            yield from filter(ADDRESS.fullmatch, names)
+
+    def _versions(self, prefix: str) -> Iterator[dict[str, Any]]:
+        where: dict[str, Any] = {"Bucket": self.bucket, "Prefix": prefix}
+        markers: list[dict[str, Any]] = []
+        try:
+            for page in self._s3.get_paginator("list_object_versions").paginate(**where):
+                yield from map(_named, page.get("Versions", []))
+                markers += map(_named, page.get("DeleteMarkers", []))
+        except ClientError as error:
+            if error.response["Error"]["Code"] != "NotImplemented":
+                raise
+            # A store that keeps no versions.
+            for plain in self._s3.get_paginator("list_objects_v2").paginate(**where):
+                yield from ({"Key": each["Key"]} for each in plain.get("Contents", []))
+        # Markers last: taking one away brings back the version under it.
+        yield from markers
 
     def sweep(self) -> None:
         """An object appears whole or not at all, so there is nothing to do."""
@@ -91,3 +98,7 @@ class BucketStore(ImageStore):
         except BotoCoreError as error:
             cause = type(error).__name__
             raise OSError(errno.EIO, f"The bucket {self.bucket} cannot be used: {cause}") from error
+
+
+def _named(version: Mapping[str, Any]) -> dict[str, Any]:
+    return {"Key": version["Key"], "VersionId": version["VersionId"]}

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from sqlalchemy import BigInteger, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from app.records.database import Database
 from app.records.locks import lock
 from app.records.tables import Base, VisitRow
 from app.screening.findings import Urgency
@@ -58,23 +59,23 @@ class Changes:
     next: str
 
 
-def has_unnumbered(session: Session, site: str) -> bool:
+def number_changes(database: Database, site: str, limit: int) -> None:
+    """Call it before reading. A visit that a writer holds is left for the next time."""
     waiting = select(VisitRow.id).filter_by(site=site, change_number=None)
-    return session.scalar(waiting.order_by(VisitRow.change_number).limit(1)) is not None
-
-
-def number_changes(session: Session, site: str, limit: int) -> None:
-    """A visit that a writer holds is left for the next time."""
-    lock(session, f"changes of {site}")
-    waiting = select(VisitRow.id).filter_by(site=site, change_number=None)
-    waiting = waiting.order_by(VisitRow.change_number).limit(limit)
-    ids = session.scalars(waiting.with_for_update(skip_locked=True, key_share=True)).all()
-    end = session.get(BookmarkRow, (site, _END))
-    # From the clock, so that a cursor skips nothing after a backup has been restored either.
-    first = max(end.position + 1 if end else 0, time.time_ns() // 1000)
-    if numbers := [{"id": id_, "change_number": n} for n, id_ in enumerate(sorted(ids), first)]:
-        session.execute(update(VisitRow), numbers)
-        session.merge(BookmarkRow(site=site, name=_END, position=first + len(ids) - 1, terms=""))
+    waiting = waiting.order_by(VisitRow.change_number)
+    with database.reading() as session:
+        if session.scalar(waiting.limit(1)) is None:
+            return
+    with database.writing() as session:
+        lock(session, f"changes of {site}")
+        free = waiting.limit(limit).with_for_update(skip_locked=True, key_share=True)
+        if ids := sorted(session.scalars(free)):
+            end = session.get(BookmarkRow, (site, _END))
+            # From the clock, so that a cursor skips nothing after a backup is restored either.
+            first = max(end.position + 1 if end else 0, time.time_ns() // 1000)
+            numbers = [{"id": id_, "change_number": n} for n, id_ in enumerate(ids, first)]
+            session.execute(update(VisitRow), numbers)
+            session.merge(BookmarkRow(site=site, name=_END, position=first + len(ids), terms=""))
 
 
 def changed_visits(session: Session, site: str, after: int, limit: int) -> Sequence[VisitRow]:

@@ -11,6 +11,7 @@ from app.records.audit import ERASED, Action, AuditRow, forget
 from app.records.backup import discard_unfinished_restores
 from app.records.clinical_tables import CorrectionRow
 from app.records.database import Database
+from app.records.dispatches import hand_over
 from app.records.erased import Erased, instance_of
 from app.records.eyes import eyes_of, find_eye, lock_patient, one_person
 from app.records.keys import Caller
@@ -49,6 +50,7 @@ def erase(
         originals = set(session.scalars(select(ImageRow.sha256).join(VisitRow).where(theirs)))
         names = {name for eye in eyes for name in _names(eye, whom)}
         patients = {patient for eye in eyes if (patient := eye.identity.patient)}
+        hand_over(session, eyes)
         erased = [_erase_eye(session, memory, eye, theirs, whom) for eye in eyes]
         for patient in patients:
             _refresh_fellows(session, admin.site, patient.id)

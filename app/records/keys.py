@@ -15,7 +15,7 @@ from app.records.tables import KeyRow, now
 from app.screening.identity import folded, id_as_typed, parse_id, plain
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
-from app.settings import DEFAULT_SITE
+from app.settings import DEFAULT_SITE, Settings
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,34 @@ class Caller:
         return self.role in (role, Role.ADMIN)
 
 
-def create_key(session: Session, name: str, role: Role, site: str = DEFAULT_SITE) -> str:
+def create_key(
+    session: Session, name: str, role: Role, site: str = DEFAULT_SITE, clinic: str = ""
+) -> str:
     if not (clean_name := parse_id("The name", name)) or not parse_id("The site", site):
         raise Refusal("invalid_id", "A key's name and site cannot be blank.")
     clean_site = _sites_spelling(session, site)
     key = f"rs_{secrets.token_urlsafe(32)}"
-    session.add(KeyRow(name=clean_name, role=role, site=clean_site, sha256=hash_secret(key)))
+    row = KeyRow(name=clean_name, role=role, site=clean_site, sha256=hash_secret(key))
+    set_clinic(session, row, clinic)
+    session.add(row)
     return key
+
+
+def set_clinic(session: Session, key: KeyRow, clinic: str) -> None:
+    """In the spelling that the site's other keys have, so that a clinic's figures stay together."""
+    name = parse_id("The clinic", clinic)
+    known = filter(None, session.scalars(select(KeyRow.clinic).filter_by(site=key.site)))
+    key.clinic = next((each for each in known if name and folded(each) == folded(name)), name)
+
+
+def clinic_of(session: Session, caller: Caller) -> str | None:
+    return session.scalar(select(KeyRow.clinic).filter_by(id=caller.key_id))
+
+
+def clinics(session: Session, settings: Settings, site: str) -> list[str]:
+    of_keys = session.scalars(select(KeyRow.clinic).filter_by(site=site))
+    of_senders = (sender.clinic for sender in settings.dicom_senders if sender.site == site)
+    return sorted(filter(None, {*of_keys, *of_senders}))
 
 
 def _sites_spelling(session: Session, name: str) -> str:
@@ -88,7 +109,13 @@ def known_site(database: Database, name: str) -> str:
 
 
 def revoke_key(session: Session, name_or_id: str) -> KeyRow:
-    """Revoke the one live key with this name, or with this id written as `#7`."""
+    key = live_key(session, name_or_id)
+    key.revoked_at = now()
+    return key
+
+
+def live_key(session: Session, name_or_id: str) -> KeyRow:
+    """The one with this name, or with this id written as `#7`."""
     live = [row for row in list_keys(session) if not row.revoked_at]
     found = [row for row in live if name_or_id in (row.name, f"#{row.id}")]
     if not found:
@@ -96,7 +123,6 @@ def revoke_key(session: Session, name_or_id: str) -> KeyRow:
     if len(found) > 1:
         ids = ", ".join(f"'#{row.id}' (site {row.site})" for row in found)
         raise Refusal("ambiguous_key", f"Several keys are called {name_or_id!r}. Name one: {ids}.")
-    found[0].revoked_at = now()
     return found[0]
 
 

@@ -1,6 +1,7 @@
 """Originals that no image is on record for."""
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
@@ -23,9 +24,8 @@ def discard_unused(session: Session, store: ImageStore, addresses: Iterable[str]
 def discard_strays(database: Database, store: ImageStore) -> None:
     """A crash between a file and its row leaves a file of which nothing says whose it is."""
     store.sweep()
-    for start in (f"{number:02x}" for number in range(256)):
-        if not (strays := set(store.addresses(start))):
-            continue
+    for start, addresses in groupby(store.addresses(), key=lambda address: address[:2]):
+        strays = set(addresses)
         among = ImageRow.sha256.between(start.ljust(64, "0"), start.ljust(64, "f"))
         with database.reading() as session:
             strays -= set(session.scalars(select(ImageRow.sha256).where(among)))

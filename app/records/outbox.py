@@ -3,7 +3,17 @@
 import datetime as dt
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Index, LargeBinary, Text, UniqueConstraint, select, update
+from sqlalchemy import (
+    ColumnElement,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    Text,
+    UniqueConstraint,
+    and_,
+    select,
+    update,
+)
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.records.columns import NEVER_REUSING_IDS, Frozen, Serial, words
@@ -11,6 +21,7 @@ from app.records.tables import Base, EyeRow, ImageRow, VisitRow, now
 from app.screening.findings import Urgency
 from app.screening.header import Header
 from app.screening.identity import Patient
+from app.settings import Settings
 
 MAX_UID_LENGTH = 64
 
@@ -74,6 +85,14 @@ class OutboxRow(Base):
     """The latest document, until it has been acknowledged."""
 
 
+def due(site: str, to: Destination, settings: Settings) -> ColumnElement[bool]:
+    """The rows that have changed, and have since been quiet for long enough."""
+    to_pacs = to is Destination.PACS
+    quiet = settings.pacs_quiet_seconds if to_pacs else settings.results_quiet_seconds
+    rested = OutboxRow.changed_at <= now() - dt.timedelta(seconds=quiet)
+    return and_(OutboxRow.site == site, OutboxRow.destination == to, rested)
+
+
 def add_source(session: Session, image_id: str, header: Header | None) -> bool:
     """Whether this names a study that the picture was not known to be in."""
     study_uid = header["StudyInstanceUID"] if header else ""
@@ -97,8 +116,9 @@ def note_change(session: Session, visit: VisitRow) -> None:
             session.add(OutboxRow(**where, header=source.header))
     # A report also speaks of the visits before it.
     affected = select(VisitRow.id).filter_by(eye_pk=visit.eye_pk).where(VisitRow.date >= visit.date)
+    studies = OutboxRow.visit_id.in_(affected), OutboxRow.study_uid.is_not(None)
     session.execute(
-        update(OutboxRow).where(OutboxRow.visit_id.in_(affected)).values(changed_at=now()),
+        update(OutboxRow).where(*studies).values(changed_at=now()),
         execution_options={"synchronize_session": False},
     )
     # Even where it was blank when read: the feed may have numbered it since.

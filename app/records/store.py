@@ -18,7 +18,7 @@ from app.imaging.decode import DICOM
 from app.screening.refusal import Refusal
 
 IMAGES = "images"
-_ADDRESS = re.compile("[0-9a-f]{64}")
+ADDRESS = re.compile("[0-9a-f]{64}")
 
 
 class ImageStore(ABC):
@@ -51,9 +51,9 @@ class ImageStore(ABC):
             )
         return content
 
-    def addresses(self, start: str) -> list[str]:
-        """Of the files in the data folder whose addresses start with these two digits."""
-        return []
+    @abstractmethod
+    def addresses(self) -> Iterator[str]:
+        """Of every file. They come in sorted runs, and one may come twice."""
 
     @abstractmethod
     def open(self, sha256: str) -> IO[bytes]: ...
@@ -94,9 +94,10 @@ class FolderStore(ImageStore):
             self._path(sha256).unlink()
             sync(self._path(sha256).parent)
 
-    def addresses(self, start: str) -> list[str]:
-        names = (path.name for path in (self.folder / start).glob("??/*"))
-        return list(filter(_ADDRESS.fullmatch, names))
+    def addresses(self) -> Iterator[str]:
+        for folder in sorted(self.folder.glob("??/")):
+            names = (path.name for path in folder.glob("??/*"))
+            yield from sorted(filter(ADDRESS.fullmatch, names))
 
     def sweep(self) -> None:
         for partial in {path.with_suffix(".partial") for path in self._partials.glob("*")}:

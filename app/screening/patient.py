@@ -54,11 +54,6 @@ class PatientReport:
         """The right eye first, as clinicians write them."""
         return [*filter(None, [self.eyes.right, self.eyes.left]), *self.other_eyes]
 
-    @property
-    def may_be_sent(self) -> bool:
-        """Whether a record system may get it unasked."""
-        return self.final and not self.history
-
 
 def report_patient(patient: Patient, name: str | None, reports: Sequence[Report]) -> PatientReport:
     """From the reports on one day, of which there is at least one."""

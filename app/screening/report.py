@@ -81,11 +81,6 @@ class Report:
     """It came from an import."""
 
     @property
-    def may_be_sent(self) -> bool:
-        """Whether a record system may get it unasked."""
-        return self.state.final and not self.history and self.fellow_eye is not FellowEye.MISSING
-
-    @property
     def titles(self) -> dict[str, str]:
         """Of the bundle's diseases, and of what else the review speaks of."""
         said = self.review.findings if self.review else {}

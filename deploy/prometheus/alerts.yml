@@ -35,6 +35,11 @@ groups:
         for: 30m
         labels: {severity: ticket}
         annotations: {summary: Reports are not reaching the PACS.}
+      - alert: RetinaRecordSystemBehind
+        expr: max by (site, destination) (retina_results_due) > 0
+        for: 30m
+        labels: {severity: page}
+        annotations: {summary: Results are not reaching the record system.}
 
   - name: clinical
     rules:
@@ -42,6 +47,11 @@ groups:
         expr: max by (site) (retina_backlog_age_seconds{recommendation="refer"}) > 3 * 86400
         labels: {severity: page}
         annotations: {summary: A referral has been unreviewed for over 3 days.}
+      - alert: RetinaUrgentReferralHeld
+        expr: max by (site) (retina_results_held{urgency="urgent"}) > 0
+        for: 1h
+        labels: {severity: page}
+        annotations: {summary: A signed urgent referral is held back from the record system.}
       - alert: RetinaBacklogOld
         expr: max by (site) (retina_backlog_age_seconds{recommendation!="refer"}) > 14 * 86400
         labels: {severity: ticket}

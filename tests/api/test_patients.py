@@ -8,6 +8,7 @@ import pytest
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 
 from app.records.patients import patient_report, patient_visits
+from app.screening.dispatch import History, dispatch_of
 from app.screening.identity import Patient
 from tests.clinic import codes
 from tests.clinician import Clinician, first_image, grade_of
@@ -48,7 +49,7 @@ def erase(clinic, **whom):
 def may_be_sent(clinic):
     with clinic.database.reading() as session:
         patient = patient_report(session, patient_visits(session, SITE, Patient("P"), None))
-    return patient.may_be_sent
+    return dispatch_of(patient, History.NONE, told=False) is not None
 
 
 def test_the_outcome_is_the_more_serious_eyes(clinic, doctor):

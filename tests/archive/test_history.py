@@ -2,6 +2,7 @@ import pytest
 
 from app.records.labels import blind_labels
 from app.records.reports import eye_report
+from app.screening.dispatch import History
 from tests.clinic import codes
 from tests.clinician import Clinician
 from tests.histories import every_row
@@ -54,7 +55,7 @@ def test_graded_visits_are_history_unless_the_latest_is_urgent_and_was_not_refer
         {DR: "severe"},
     )
     with clinic.database.reading() as session:
-        assert not eye_report(session, "default", "referred").may_be_sent
+        assert not History.REVIEWED.allows(eye_report(session, "default", "referred"))
         assert blind_labels(session, "default") == []
     [later] = clinic.screen(photograph(9), eye_id="missed")["eyes"]
     assert "earlier_finding" in codes(later) and not later["history"]

@@ -17,7 +17,7 @@ def doctor(run):
         result = run("doctor", *options, COLUMNS="400", **variables)
         lines = re.findall(r"^(ok|FAIL) +(\w+) +(.*(?:\n .*)*)", result.stdout, re.MULTILINE)
         found = {name: said for verdict, name, said in lines if verdict == "FAIL"}
-        assert len(lines) == 6 and result.exit_code == bool(found), result.output
+        assert len(lines) == 7 and result.exit_code == bool(found), result.output
         return found
 
     return faults

@@ -80,3 +80,15 @@ tests:
         exp_alerts:
           - exp_labels: {disease: glaucoma, severity: ticket}
             exp_annotations: {summary: "The images of over 30% of eyes disagree."}
+  - name: RetinaUrgentReferralHeld
+    interval: 1h
+    input_series:
+      - {series: 'retina_results_held{site="north",destination="hl7",urgency="urgent"}', values: 1x2}
+      - {series: 'retina_results_held{site="south",destination="hl7",urgency="routine"}', values: 9x2}
+    alert_rule_test:
+      - {alertname: RetinaUrgentReferralHeld, eval_time: 0h}
+      - alertname: RetinaUrgentReferralHeld
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {site: north, severity: page}
+            exp_annotations: {summary: "A signed urgent referral is held back from the record system."}

@@ -75,3 +75,15 @@ tests:
         exp_alerts:
           - exp_labels: {site: north, severity: ticket}
             exp_annotations: {summary: "Reports are not reaching the PACS."}
+  - name: RetinaRecordSystemBehind
+    interval: 1m
+    input_series:
+      - {series: 'retina_results_due{site="north",destination="hl7"}', values: 2x40}
+      - {series: 'retina_results_due{site="north",destination="fhir"}', values: 2x20 0 2x20}
+    alert_rule_test:
+      - {alertname: RetinaRecordSystemBehind, eval_time: 20m}
+      - alertname: RetinaRecordSystemBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {site: north, destination: hl7, severity: page}
+            exp_annotations: {summary: "Results are not reaching the record system."}

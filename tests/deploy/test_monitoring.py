@@ -16,6 +16,7 @@ from tests.dicoms import optos
 from tests.pacs import Archive
 from tests.pictures import DISEASES, photograph, picture
 from tests.programs import program
+from tests.record_systems import Listener
 from tests.servers import running, wait_for
 
 HERE = Path(__file__).parent
@@ -58,9 +59,12 @@ def test_prometheus_has_data_for_every_panel_and_alert(make_settings, tmp_path):
         empty.difference_update([query for query in empty if any(map(math.isfinite, ask(query)))])
         return not empty or n > 100
 
-    with Archive().running() as pacs:
+    with Archive().running() as pacs, (listener := Listener()).running():
         settings = make_settings(
-            models=models, pacs={"default": pacs.address}, pacs_quiet_seconds=0
+            models=models,
+            pacs={"default": pacs.address},
+            pacs_quiet_seconds=0,
+            hl7={"default": listener.address},
         )
         with (
             as_server(settings) as clinic,

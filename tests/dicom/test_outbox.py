@@ -4,7 +4,8 @@ from threading import Event
 import pytest
 from sqlalchemy import update
 
-from app.dicom.outbox import Outbox, Unreachable
+from app.delivery.outbox import Unreachable
+from app.dicom.outbox import PacsOutbox
 from app.records.outbox import OutboxRow
 from app.records.tables import now
 from app.screening.header import Header
@@ -31,7 +32,7 @@ def clinic(open_clinic, archive):
 def send(clinic, archive):
     """The documents that one round of the outbox brings."""
     before = len(archive.documents)
-    Outbox(clinic.service, "default", Event()).send_due()
+    PacsOutbox(clinic.service, "default", Event()).send_due()
     return archive.documents[before:]
 
 

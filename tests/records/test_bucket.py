@@ -1,3 +1,4 @@
+import hashlib
 import json
 from io import BytesIO
 
@@ -6,6 +7,7 @@ import pytest
 from app.records.store import place_of
 from app.records.stores import open_store
 from tests.clinic import free_port
+from tests.pictures import photograph
 from tests.programs import program
 from tests.servers import running, wait_for
 
@@ -51,6 +53,7 @@ def test_a_plain_store_behind_tls_keeps_and_erases_files(
         store = open_store(make_settings(**bucket | {"s3_endpoint": f"https://127.0.0.1:{port}"}))
         address = store.put(BytesIO(content))
         assert store.intact(address) == content
+        assert list(store.addresses()) == [address]
         store.delete(address)
         assert not store.has(address)
     [put] = [json.loads(line) for line in log.read_text().splitlines() if '"method":"PUT"' in line]
@@ -70,3 +73,15 @@ def test_erasure_leaves_no_version_or_marker_on_any_page(seaweed, make_settings)
     store.delete(address)
     left = seaweed.client.list_object_versions(Bucket=store.bucket)
     assert not left.get("Versions") and not left.get("DeleteMarkers")
+
+
+def test_erasure_takes_an_original_that_a_crash_left(seaweed, open_clinic):
+    clinic = open_clinic(**seaweed.new_bucket())
+    store = clinic.service.store
+    for seed, eye in enumerate(("goes", "stays")):
+        clinic.screen(photograph(seed), eye_id=eye)
+    store.put(BytesIO(b"no row names this"))
+    seaweed.client.put_object(Bucket=store.bucket, Key="notes.txt", Body=b"the operator's own")
+    clinic.client.post("/v1/erasures", json={"eye_id": "goes"}, headers=clinic.headers("admin"))
+    left = {each["Key"] for each in seaweed.client.list_objects_v2(Bucket=store.bucket)["Contents"]}
+    assert left == {"notes.txt", place_of(hashlib.sha256(photograph(1)).hexdigest())}

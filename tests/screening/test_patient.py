@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.screening.assessment import Anatomy, Assessment, Quality, Side
+from app.screening.dispatch import History, dispatch_of
 from app.screening.identity import Identity, Patient
 from app.screening.image import ImageResult
 from app.screening.patient import report_patient
@@ -56,7 +57,9 @@ def test_no_image_of_either_eye_is_hidden_by_the_others(left, right):
     scores = [each.scores for each in left + right if each.scores]
     assert (patient.urgency == "urgent") == any(each[DR][3] for each in scores)
     if any(each[OTHER][1] or not each[DR][0] for each in scores):
-        assert patient.recommendation in ("refer", "review") and not patient.may_be_sent
+        assert patient.recommendation in ("refer", "review") and not dispatch_of(
+            patient, History.ALL, told=False
+        )
 
 
 @given(IMAGES, REVIEWS, DOUBTS, AROUND, st.booleans())

@@ -14,7 +14,7 @@ from threading import Event
 import httpx2
 import pytest
 
-from app.dicom.outbox import Outbox
+from app.dicom.outbox import PacsOutbox
 from app.records.backup import addresses
 from app.records.database import Database, newest_schema
 from app.records.stores import open_store
@@ -118,14 +118,14 @@ def test_a_document_on_its_way_is_not_sent_by_another_replica(open_clinic, share
 
         def let_the_second_look(_document):
             archive.answer = lambda _: 0
-            Outbox(second.service, "default", Event()).send_due()
+            PacsOutbox(second.service, "default", Event()).send_due()
             return 0
 
         archive.answer = let_the_second_look
-        Outbox(first.service, "default", Event()).send_due()
+        PacsOutbox(first.service, "default", Event()).send_due()
         assert [document.InstanceNumber for document in archive.documents] == [1]
         first.screen(optos(picture(1)))
-        Outbox(second.service, "default", Event()).send_due()
+        PacsOutbox(second.service, "default", Event()).send_due()
         assert [document.InstanceNumber for document in archive.documents] == [1, 2]
 
 
