@@ -10,14 +10,14 @@ from datetime import date
 from io import BytesIO, StringIO
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 from zipfile import BadZipFile, ZipFile
 
-from openpyxl import load_workbook
-from openpyxl.cell import Cell, MergedCell
-from openpyxl.worksheet.worksheet import Worksheet
-
 from app.screening.refusal import Refusal
+
+if TYPE_CHECKING:
+    from openpyxl.cell import Cell, MergedCell
+    from openpyxl.worksheet.worksheet import Worksheet
 
 MAX_BYTES = 64 * 2**20
 """Of a text file, or of a workbook once unpacked."""
@@ -135,7 +135,9 @@ def _text_grid(path: Path, text: str, separator: str) -> _Grid:
     raise row_faults(path, [(number + 1, "a stray quote is never closed")])
 
 
-def _worksheets(path: Path) -> list[Worksheet]:
+def _worksheets(path: Path) -> list["Worksheet"]:
+    from openpyxl import load_workbook
+
     content = BytesIO(path.read_bytes())
     try:
         _check_size(path, sum(part.file_size for part in ZipFile(content).infolist()))
@@ -147,7 +149,7 @@ def _worksheets(path: Path) -> list[Worksheet]:
     return [sheet for sheet in sheets if sheet.sheet_state == "visible"]
 
 
-def _sheet_grid(sheet: Worksheet) -> _Grid:
+def _sheet_grid(sheet: "Worksheet") -> _Grid:
     # A cell that is merged downwards, as a patient's is over their images, holds for each row.
     tops = {
         (row, area.min_col): sheet.cell(area.min_row, area.min_col)
@@ -158,7 +160,7 @@ def _sheet_grid(sheet: Worksheet) -> _Grid:
         yield number, [_shown(tops.get((number, n), cell)) for n, cell in enumerate(cells, 1)]
 
 
-def _shown(cell: Cell | MergedCell) -> str:
+def _shown(cell: "Cell | MergedCell") -> str:
     value = cell.value
     if isinstance(value, date):
         return value.isoformat()

@@ -68,11 +68,13 @@ def _within(asked: Period) -> ColumnElement[bool]:
 def _blind_opinions(session: Session, asked: Period) -> Iterator[tuple[str | None, bool]]:
     """Each blind grade beside the standing review of the same images by someone else."""
     standing = ReviewRow.visit_id == counts.c.visit_id, ReviewRow.number == counts.c.review_number
+    # Else a planner looks up the review of every visit, though few have a blind grade.
+    graded = counts.c.visit_id.in_(select(BlindGradeRow.visit_id).filter_by(site=asked.site))
     pairs = (
         select(counts.c[asked.by], BlindGradeRow.grade, ReviewRow.grade)
         .join_from(BlindGradeRow, counts, counts.c.visit_id == BlindGradeRow.visit_id)
         .join(ReviewRow, and_(*standing))
-        .where(_within(asked), BlindGradeRow.site == asked.site)
+        .where(_within(asked), graded)
         .where(BlindGradeRow.voided_at.is_(None), BlindGradeRow.grader != ReviewRow.reviewer)
     )
     for group, blind, review in session.execute(pairs):

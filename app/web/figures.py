@@ -43,7 +43,7 @@ MEASURES = [
     for row in (
         ("Visits", "counts.visits", "", "visits", "One eye on one day"),
         ("Ungradable", "ungradable_rate", "%", "images", "Images that the gate turned back"),
-        ("Retakes", "retake_rate", "%", "visits", "Visits that still need a retake"),
+        ("Retakes", "retake_rate", "%", "visits", "Visits that ended with a retake asked for"),
         ("Referred", "referral_rate", "%", "visits", "Visits referred, reviewed or not"),
         ("Urgent", "urgent_rate", "%", "visits", "Visits referred urgently, reviewed or not"),
         ("Cleared", "cleared_share", "%", "visits", "Visits cleared with no clinician"),

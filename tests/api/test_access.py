@@ -12,6 +12,9 @@ ROLES = {
     ("get", "/v1/images/{image_id}/original"): "clinician",
     ("post", "/dicom-web/studies"): "station",
     ("post", "/dicom-web/studies/{study}"): "station",
+    ("get", "/v1/changes"): "clinician",
+    ("get", "/v1/figures"): "clinician",
+    ("get", "/v1/figures.csv"): "clinician",
     ("get", "/v1/audit"): "admin",
     ("post", "/v1/erasures"): "admin",
     ("post", "/v1/erasures/lift"): "admin",
@@ -41,6 +44,7 @@ ROLES = {
 
 PAGES = {
     "/": "any",
+    "/figures": "clinician",
     "/capture": "station",
     "/worklist": "clinician",
     "/eyes/{eye_id}": "clinician",

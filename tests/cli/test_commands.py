@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from app.sample import SAMPLE_IMAGE
-from tests.bundles import tiny_bundle
+from app.screening.validation import Clearing
+from tests.bundles import evidence, tiny_bundle
 from tests.clinic import COMMAND, as_server, environment
 from tests.pictures import photograph
 
@@ -128,3 +129,12 @@ def test_a_file_that_cannot_be_read_is_refused_alone(run, folder, monkeypatch):
     )
     images = [json.loads(line) for line in run("screen", "--json", folder).stdout.splitlines()]
     assert images[0]["status"] == "screened" and images[3]["error"]["code"] == "unreadable_file"
+
+
+def test_screen_says_what_positive_means_at_the_site(run, tmp_path):
+    proof = evidence("north", clearing=Clearing({}, from_moderate=True))
+    models = str(tiny_bundle(tmp_path / "models", validations=[proof]))
+    (tmp_path / "a.jpg").write_bytes(photograph())
+    for site, narrowed in (("north", True), ("default", False)):
+        said = run("screen", "a.jpg", "--site", site, RETINA_MODELS=models).stdout
+        assert ("Positive means: moderate or worse" in said) == narrowed

@@ -32,6 +32,15 @@ def test_each_sender_is_tied_to_its_site(listen):
     assert clinic.get("/v1/eyes/P17-L/report", site="south").status_code == 404
 
 
+def test_a_senders_clinic_reaches_the_figures(listen):
+    clinic, port = listen(
+        dicom_senders=[{"ae_title": "OPTOS", "address": "127.0.0.1", "clinic": "Hill"}]
+    )
+    assert c_store(port, optos()).Status == 0
+    [row] = clinic.get("/v1/figures", by="clinic", since="2026-01-01").json()["groups"]
+    assert (row["group"], row["counts"]["images"]) == ("Hill", 1)
+
+
 def test_no_one_else_is_let_in(listen):
     senders = [
         {"ae_title": "OPTOS", "address": "127.0.0.0/8"},
