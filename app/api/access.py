@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from app.api.cookies import COOKIE, signed_in
+from app.api.cookies import COOKIE, CSRF_HEADER, signed_in
 from app.pipeline.service import Service
 from app.records.keys import Caller, find_caller
 from app.screening.refusal import Refusal
@@ -28,7 +28,7 @@ def authenticate(
     service: Serving,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)],
 ) -> Caller:
-    if bearer is None and COOKIE in request.cookies:
+    if bearer is None and (COOKIE in request.cookies or CSRF_HEADER in request.headers):
         with service.database.reading() as session:
             return signed_in(request, session)
     if bearer is None:
@@ -40,13 +40,16 @@ def authenticate(
     return caller
 
 
-def requires(role: Role) -> Callable[..., Caller]:
+def requires(*roles: Role) -> Callable[..., Caller]:
+    """Any one of them."""
+
     def authorize(request: Request, caller: Annotated[Caller, Depends(authenticate)]) -> Caller:
         # For the audit log.
         request.state.caller = caller
-        if not caller.may_act_as(role):
+        if not any(map(caller.may_act_as, roles)):
+            needed = " or ".join(roles)
             raise Refusal(
-                "forbidden", f"This needs a {role} key. Yours has the role {caller.role}."
+                "forbidden", f"This needs a {needed} key. Yours has the role {caller.role}."
             )
         return caller
 
@@ -55,4 +58,5 @@ def requires(role: Role) -> Callable[..., Caller]:
 
 Station = Annotated[Caller, Depends(requires(Role.STATION))]
 Clinician = Annotated[Caller, Depends(requires(Role.CLINICIAN))]
+Grader = Annotated[Caller, Depends(requires(Role.GRADER, Role.CLINICIAN))]
 Monitor = Annotated[Caller, Depends(requires(Role.METRICS))]

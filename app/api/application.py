@@ -9,6 +9,7 @@ from fastapi import Depends, FastAPI
 
 from app.api import (
     audit,
+    captures,
     changes,
     erasures,
     eyes,
@@ -65,7 +66,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Observing, metrics=service.metrics)
     answer_with_problems(app)
     doors = (screen, stow, eyes, patients, images, worklist, reviews, grading, audit, erasures)
-    for door in (*doors, changes, figures, health):
+    for door in (*doors, captures, changes, figures, health):
         app.include_router(door.router)
     serve_docs(app)
     serve_pages(app)

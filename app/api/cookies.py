@@ -19,10 +19,10 @@ def csrf_token(request: Request) -> str:
 
 
 def signed_in(request: Request, session: Session) -> Caller:
-    caller = find_signed_in(session, request.cookies[COOKIE])
+    caller = find_signed_in(session, request.cookies.get(COOKIE, ""))
     if caller is None:
         raise Refusal("unauthorized", "Your session has ended. Sign in again.")
     sent = request.headers.get(CSRF_HEADER, "").encode()
     if request.method != "GET" and not hmac.compare_digest(sent, csrf_token(request).encode()):
-        raise Refusal("forbidden", "This page is from another session. Load it again.")
+        raise Refusal("stale_page", "This page is from another session. Load it again.")
     return caller

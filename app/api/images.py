@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from app.api.access import Clinician, Serving, Station
+from app.api.access import Clinician, Grader, Serving, Station
 from app.api.downloads import attachment, draw
 from app.api.problems import documented
 from app.imaging import renditions
@@ -36,6 +36,10 @@ _FEEDBACK_WINDOW = timedelta(days=1)
 def _image(image_id: str, caller: Clinician, service: Serving) -> ImageRow:
     with service.database.reading() as session:
         return site_image(session, caller.site, image_id)
+
+
+def _image_to_see(image_id: str, caller: Grader, service: Serving) -> ImageRow:
+    return _image(image_id, caller, service)
 
 
 async def _side(
@@ -77,9 +81,12 @@ def original(image: SiteImage, service: Serving) -> Response:
     responses=_gives("image/jpeg"),
 )
 async def rendition(
-    request: Request, image: SiteImage, side: LongSide, service: Serving
+    request: Request,
+    image: Annotated[ImageRow, Depends(_image_to_see)],
+    side: LongSide,
+    service: Serving,
 ) -> Response:
-    """Needs a clinician key. The image is upright, and has no metadata."""
+    """Needs a grader or clinician key. The image is upright, and has no metadata."""
     return await draw(request, partial(_jpeg, service, image, side))
 
 

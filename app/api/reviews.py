@@ -14,7 +14,12 @@ from app.api.images import SiteImage
 from app.api.problems import documented
 from app.pipeline.moving import move
 from app.pipeline.service import Service
-from app.records.corrections import require_filed_under, withdraw_image
+from app.records.corrections import (
+    Destination,
+    describe_destination,
+    require_filed_under,
+    withdraw_image,
+)
 from app.records.grading import note_showing
 from app.records.keys import Caller
 from app.records.reports import find_visit, report_with_history, site_image, site_visit
@@ -97,6 +102,11 @@ class Move(Withdrawal):
     patient_id: str = ""
     laterality: str = ""
 
+    @property
+    def target(self) -> Identity:
+        ids = id_as_typed("eye_id", self.eye_id), id_as_typed("patient_id", self.patient_id)
+        return Identity(*ids, parse_side(self.laterality))
+
 
 class Moved(BaseModel):
     source: Report
@@ -129,16 +139,24 @@ def withdraw(image: SiteImage, why: Withdrawal, caller: Clinician, service: Serv
     return _show(service, caller, image.visit_id)
 
 
+@router.get("/v1/images/{image_id}/destination", summary="See where a move would put an image")
+def destination(
+    image: SiteImage, service: Serving, eye_id: str = "", patient_id: str = "", laterality: str = ""
+) -> Destination:
+    """Needs a clinician key. It changes nothing, and refuses an eye that a move would refuse."""
+    target = Move(eye_id=eye_id, patient_id=patient_id, laterality=laterality).target
+    with service.database.reading() as session:
+        return describe_destination(session, image.site, target)
+
+
 @router.post("/v1/images/{image_id}/move", summary="File an image under another eye")
 async def refile(
     request: Request, image: SiteImage, to: Move, caller: Clinician, service: Serving
 ) -> Moved:
     """Needs a clinician key. The image keeps its date. A withdrawn image counts again."""
-    ids = id_as_typed("eye_id", to.eye_id), id_as_typed("patient_id", to.patient_id)
-    target = Identity(*ids, parse_side(to.laterality))
 
     def move_and_report() -> Moved:
-        source, destination = move(service, caller, image.id, to.from_eye_id, target, to.reason)
+        source, destination = move(service, caller, image.id, to.from_eye_id, to.target, to.reason)
         return Moved(
             source=_show(service, caller, source),
             destination=_show(service, caller, destination),

@@ -10,6 +10,7 @@ from app.api.access import Clinician, Serving
 from app.api.downloads import attachment
 from app.api.problems import documented
 from app.exchange.worklist_csv import worklist_csv
+from app.records.patient_list import PatientPage, read_patients
 from app.records.worklist import MAX_MATCHES, Page, Selection, Show, read_all, read_page
 from app.screening.dates import day_of, parse_moment
 from app.screening.identity import parse_id
@@ -55,6 +56,15 @@ def worklist(
     """Needs a clinician key. Each visit is a report, without its earlier visits."""
     with service.database.reading() as session:
         return read_page(session, selection, limit)
+
+
+@router.get("/v1/worklist/patients", summary="List patients, each with both eyes of a day")
+def patients(
+    selection: Selected, service: Serving, limit: Annotated[int, Query(ge=1, le=200)] = PAGE_SIZE
+) -> PatientPage:
+    """Needs a clinician key. A patient stands where the first of their eyes does."""
+    with service.database.reading() as session:
+        return read_patients(session, selection, limit)
 
 
 @router.get(

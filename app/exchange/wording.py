@@ -60,7 +60,7 @@ def eye_side(eye: _Sided) -> str:
 
 
 def signature(who: str, when: datetime) -> str:
-    return f"{who}, {when:%Y-%m-%d %H:%M} UTC"
+    return f"{who}, {when:%Y-%m-%d %H:%M %Z}"
 
 
 def verdict(recommendation: Recommendation, urgency: Urgency | None) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
+from app.records.blind_grades import grades_of
 from app.records.clinical_tables import CorrectionRow
 from app.records.eyes import eyes_of
 from app.records.reports import image_ids, report_with_history, reviews_of
 from app.records.tables import BundleRow, EyeRow, ImageRow, ResultRow, VisitRow
 from app.screening.assessment import Side
-from app.screening.findings import DecisionRule, Urgency
+from app.screening.findings import DecisionRule, Label, Urgency
+from app.screening.grade import Grade
 from app.screening.recommendation import Recommendation
 from app.screening.report import Report
 from app.screening.review import Review, State
@@ -56,6 +58,19 @@ class Correction:
 
 
 @dataclass(frozen=True)
+class BlindGrade:
+    grade: Grade
+    grader: str
+    graded_at: dt.datetime
+
+
+@dataclass(frozen=True)
+class LastVisit:
+    date: dt.date
+    images: dict[str, ImageDetails]
+
+
+@dataclass(frozen=True)
 class Chart:
     report: Report
     images: dict[str, ImageDetails]
@@ -67,6 +82,11 @@ class Chart:
     """All of this eye's, newest first."""
     fellow_eyes: tuple[OtherVisit, ...]
     """The patient's other eyes, each at its visit on the same day, or else its latest."""
+    blind_grades: tuple[BlindGrade, ...]
+    flagged: dict[str, Label]
+    """What blind grades found that still awaits a review."""
+    last_visit: LastVisit | None
+    """The latest before this one that has images."""
 
 
 def read_chart(session: Session, visit: VisitRow) -> Chart:
@@ -78,7 +98,35 @@ def read_chart(session: Session, visit: VisitRow) -> Chart:
         _corrections(session, visit),
         _visits(session, visit.eye),
         _fellow_eyes(session, visit),
+        tuple(BlindGrade(r.grade, r.grader, r.created_at) for r in grades_of(session, visit)),
+        _flagged(visit, report),
+        _last_visit(session, visit, report),
     )
+
+
+def emptied_fellows(session: Session, visit: VisitRow) -> list[VisitRow]:
+    """The patient's visits of that day with no image left, where one can be brought back."""
+    if (patient := visit.eye.identity.patient) is None:
+        return []
+    eyes = [
+        e.id
+        for e in eyes_of(session, visit.site, patient.id)
+        if patient.is_same(e.identity.patient)
+    ]
+    emptied = select(VisitRow).filter_by(date=visit.date, state=State.EMPTY)
+    return list(session.scalars(emptied.where(VisitRow.eye_pk.in_(eyes))))
+
+
+def _flagged(visit: VisitRow, report: Report) -> dict[str, Label]:
+    found = [d.found for d in visit.doubts or () if d.found and d.reason in report.reasons]
+    return dict(sorted(found, key=lambda finding: list(Label).index(finding[1])))
+
+
+def _last_visit(session: Session, visit: VisitRow, report: Report) -> LastVisit | None:
+    if (day := next((v.date for v in report.earlier_visits if v.images), None)) is None:
+        return None
+    last = session.scalars(select(VisitRow).filter_by(eye_pk=visit.eye_pk, date=day)).one()
+    return LastVisit(day, {id: i for id, i in _images(session, last).items() if not i.withdrawn})
 
 
 def _images(session: Session, visit: VisitRow) -> dict[str, ImageDetails]:

@@ -77,3 +77,15 @@ class CorrectionRow(Base):
     reason: Mapped[str] = mapped_column(Text)
     corrector: Mapped[str]
     created_at: Mapped[dt.datetime] = mapped_column(default=now)
+
+
+class SkipRow(Base):
+    """A grader has put this visit off until they have graded the rest."""
+
+    __tablename__ = "skips"
+
+    visit_id: Mapped[int] = mapped_column(
+        ForeignKey("visits.id", ondelete="CASCADE"), primary_key=True
+    )
+    grader: Mapped[str] = mapped_column(primary_key=True)
+    skipped_at: Mapped[dt.datetime]

@@ -14,6 +14,7 @@ from sqlalchemy import BigInteger, DateTime, Dialect, Enum, Integer, String, Tex
 Serial = BigInteger().with_variant(Integer, "sqlite")
 # In a language's own order, the ids that start alike do not lie together in an index.
 Searchable = String(255).with_variant(String(255, collation="C"), "postgresql")
+SearchableText = Text().with_variant(Text(collation="C"), "postgresql")
 NEVER_REUSING_IDS = {"sqlite_autoincrement": True}
 """Else SQLite gives an erased row's id to the next row, which a request in hand would then load."""
 _VERSION = re.compile(r'\{"\$version":(\d+),"value":')

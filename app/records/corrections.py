@@ -1,26 +1,42 @@
 """Moving and withdrawing an image that was filed under the wrong eye."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import date
 
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.records.audit import note_changed
 from app.records.clinical_tables import CorrectionRow
-from app.records.eyes import identify
+from app.records.eyes import eyes_of, identify
 from app.records.filing import add_results, claim_eye, lock_visit, open_visit
 from app.records.grading import carry_openings, void_grades
 from app.records.outcomes import refresh_visit
 from app.records.reports import visit_report
 from app.records.tables import ImageRow, VisitRow, now
-from app.screening.assessment import Assessment
+from app.screening.assessment import Assessment, Side
 from app.screening.findings import Urgency
 from app.screening.identity import Identity
 from app.screening.refusal import Refusal
 from app.screening.report import Report
-from app.screening.review import REFERRAL_WITHDRAWN, referral_moved
+from app.screening.review import REFERRAL_WITHDRAWN, State, referral_moved
 from app.screening.rulebook import Rulebook
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a move would put an image."""
+
+    eye_id: str
+    patient_id: str | None
+    laterality: Side | None
+    new_eye: bool
+    new_patient: bool
+    name: str | None
+    birth_date: date | None
+    last_visit: date | None
+    """Of the patient, or of an eye that has none."""
 
 
 def withdraw_image(session: Session, image: ImageRow, corrector: str, reason: str) -> None:
@@ -58,6 +74,25 @@ def destination_of(session: Session, site: str, target: Identity) -> Identity:
     return known
 
 
+def describe_destination(session: Session, site: str, target: Identity) -> Destination:
+    known = destination_of(session, site, target)
+    eye, patient = identify(session, site, known)[0], known.patient
+    theirs = eyes_of(session, site, patient.id) if patient else [*filter(None, [eye])]
+    theirs = [each for each in theirs if not patient or patient.is_same(each.identity.patient)]
+    visits = VisitRow.eye_pk.in_([each.id for each in theirs]), VisitRow.state != State.EMPTY
+    last = session.scalar(select(func.max(VisitRow.date)).where(*visits))
+    return Destination(
+        eye_id=known.resolve(),
+        patient_id=patient.id if patient else None,
+        laterality=known.side,
+        new_eye=eye is None,
+        new_patient=patient is not None and not theirs,
+        name=next((each.patient_name for each in theirs if each.patient_name), None),
+        birth_date=next((each.birth_date for each in theirs if each.birth_date), None),
+        last_visit=last,
+    )
+
+
 def move_image(
     session: Session,
     image: ImageRow,
@@ -67,24 +102,29 @@ def move_image(
     rulebook: Rulebook,
     outcomes: Mapping[str, Assessment | Refusal],
     day: date | None = None,
+    guard: Callable[[], None] | None = None,
 ) -> None:
     """It keeps its date unless given a `day`, and counts again if it was withdrawn.
 
-    May raise `Unscreened`.
+    `guard` may refuse, once the image's visit is locked. May raise `Unscreened`.
     """
     seen_in = image.visit_id
     # Eyes are locked in one order, so that two opposite moves cannot deadlock.
     if _lock_order(target) < _lock_order(image.visit.eye.identity):
         claim_eye(session, image.site, target)
     source = _lock(session, image, seen_in)
+    if guard:
+        guard()
     eye = claim_eye(session, image.site, target)
-    if eye is source.eye and not image.withdrawn_at:
+    if eye is source.eye and day in (None, source.date) and not image.withdrawn_at:
         raise Refusal("same_eye", "The image is already filed under that eye.")
     before = visit_report(session, source)
     concerns, urgent = _concerns(source, before), _called_urgent(source, before)
     destination = open_visit(session, eye, day or source.date, rulebook, source.origin)
     if destination is not source:
         image.number = destination.next_image_number()
+    if destination.date != source.date:
+        image.captured_at = destination.date.isoformat()
     image.visit, image.withdrawn_at = destination, None
     session.flush()
     add_results(session, destination, outcomes)

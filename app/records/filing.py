@@ -21,6 +21,7 @@ from app.records.tables import (
     ResultRow,
     RevisionRow,
     VisitRow,
+    draw_lot,
 )
 from app.screening.assessment import Assessment
 from app.screening.dates import Moment
@@ -162,6 +163,7 @@ def open_visit(
     """The eye's visit on that day, in a revision that the rulebook's bundle judges.
 
     `origin` is that of the image that joins it. One upload makes a visit no longer history.
+    No one has graded that image here, so the visit joins the queue for blind grading.
     """
     if not session.scalar(select(exists().where(BundleRow.id == rulebook.bundle_id))):
         session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
@@ -180,6 +182,8 @@ def open_visit(
     )
     if origin is Origin.UPLOAD:
         visit.origin = origin
+    if visit.lot is None:
+        visit.lot = draw_lot()
     if visit.bundle_id != rulebook.bundle_id:
         visit.bundle_id, visit.revision = rulebook.bundle_id, visit.revision + 1
         session.add(visit)

@@ -4,11 +4,12 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from app.records.audit import note_changed
-from app.records.clinical_tables import BlindGradeRow, OpeningRow
+from app.records.blind_grades import grades_of
+from app.records.clinical_tables import BlindGradeRow, OpeningRow, SkipRow
 from app.records.database import Database
 from app.records.filing import lock_visit
 from app.records.keys import Caller
@@ -17,10 +18,12 @@ from app.records.reports import image_ids, site_visit, visit_report
 from app.records.tables import LOTS, BundleRow, EyeRow, ImageRow, VisitRow, draw_lot, now
 from app.screening.assessment import Side
 from app.screening.grade import CLINICIANS_TITLES, Grade
-from app.screening.progress import GradedEye
+from app.screening.graders import disagreement
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import graded_positive
+
+MAX_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -83,17 +86,17 @@ def carry_openings(session: Session, source: EyeRow, destination: EyeRow) -> Non
 
 
 def next_case(session: Session, caller: Caller) -> Case | None:
-    """The same until it is graded, so that no one can pass over the hard ones."""
-    queue = (
-        select(VisitRow)
-        .where(VisitRow.site == caller.site, _has_images(), _unseen_by(caller))
-        .order_by(VisitRow.lot)
-        .limit(1)
-    )
-    # Each grader starts at another place in the shuffle, so two seldom get the same visit.
-    start = zlib.crc32(caller.name.encode()) % LOTS
-    visit = session.scalar(queue.where(VisitRow.lot >= start)) or session.scalar(
-        queue.where(VisitRow.lot < start)
+    """The same until it is graded or skipped. A skipped one comes back, hard as it may be."""
+    skipped = SkipRow.visit_id == VisitRow.id, SkipRow.grader == caller.name
+    queue = _waiting_for(caller).limit(1)
+    fresh = queue.where(~exists().where(*skipped)).order_by(VisitRow.lot)
+    # Each grade moves its grader to another place in the shuffle, so two who meet part again.
+    own = select(func.max(BlindGradeRow.id)).filter_by(site=caller.site, grader=caller.name)
+    start = zlib.crc32(f"{session.scalar(own)} {caller.name}".encode()) % LOTS
+    visit = (
+        session.scalar(fresh.where(VisitRow.lot >= start))
+        or session.scalar(fresh.where(VisitRow.lot < start))
+        or session.scalar(queue.where(*skipped).order_by(SkipRow.skipped_at))
     )
     if visit is None:
         return None
@@ -109,10 +112,27 @@ def next_case(session: Session, caller: Caller) -> Case | None:
     )
 
 
-def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade) -> None:
+def count_cases(session: Session, caller: Caller) -> int:
+    """Up to `MAX_COUNTED`."""
+    waiting = _waiting_for(caller).with_only_columns(VisitRow.id).limit(MAX_COUNTED)
+    return len(session.scalars(waiting).all())
+
+
+def skip_case(session: Session, caller: Caller, case_id: int) -> None:
     lock_visit(session, visit := site_visit(session, caller.site, case_id))
-    if visit.lot is None:
-        raise Refusal("already_graded", "This visit has just been graded. Go on to the next.")
+    session.merge(SkipRow(visit_id=visit.id, grader=caller.name, skipped_at=now()))
+
+
+def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade) -> None:
+    """A colleague's grade of the same images stays beside it."""
+    lock_visit(session, visit := site_visit(session, caller.site, case_id))
+    alike = {
+        row.grader: row.grade
+        for row in grades_of(session, visit)
+        if row.grade.gradable.keys() == grade.gradable.keys()
+    }
+    if visit.lot is None and caller.name in alike:
+        raise Refusal("already_graded", "You have graded this visit. Go on to the next.")
     if not session.scalar(select(VisitRow.id).filter_by(id=visit.id).where(_unseen_by(caller))):
         raise Refusal(
             "not_blind", "You have opened this eye or sent its images, so you cannot grade it."
@@ -123,7 +143,9 @@ def add_blind_grade(session: Session, caller: Caller, case_id: int, grade: Grade
         raise Refusal("visit_changed", "This visit has no image left. Go on to the next.")
     keep_blind_grade(session, visit, report, grade, caller.name)
     note_changed(session, caller.name, visit, "a blind grade of")
-    doubts = graded_positive(grade, caller.name, CLINICIANS_TITLES | report.titles)
+    titles = CLINICIANS_TITLES | report.titles
+    doubts = graded_positive(grade, caller.name, titles)
+    doubts += filter(None, [disagreement(alike | {caller.name: grade}, titles)])
     for doubt in doubts:
         visit.raise_doubt(doubt)
     if doubts:
@@ -148,31 +170,16 @@ def keep_blind_grade(
 
 
 def void_grades(session: Session, visit: VisitRow, image_id: str) -> None:
-    """Void the grade that took in this image, and put the visit back in the queue."""
-    for row in session.scalars(select(BlindGradeRow).filter_by(visit_id=visit.id, voided_at=None)):
+    """Void each grade that took in this image, and put the visit back in the queue."""
+    for row in grades_of(session, visit):
         if image_id in row.grade.gradable:
             row.voided_at, visit.lot = now(), draw_lot()
 
 
-def graded_eyes(session: Session, site: str) -> list[GradedEye]:
-    """Oldest visit first."""
-    rows = session.execute(
-        select(BlindGradeRow, EyeRow.eye_id, EyeRow.patient_id)
-        .join(VisitRow, VisitRow.id == BlindGradeRow.visit_id)
-        .join(EyeRow)
-        .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
-        .order_by(VisitRow.date)
-    )
-    return [_graded_eye(row, eye_id, patient_id) for row, eye_id, patient_id in rows]
-
-
-def _graded_eye(row: BlindGradeRow, eye_id: str, patient_id: str | None) -> GradedEye:
-    at_most = row.grade.grades | row.grade.at_most
-    return GradedEye(eye_id, patient_id, row.camera, row.grade.findings, row.machine, at_most)
-
-
-def _has_images() -> ColumnElement[bool]:
-    return exists().where(ImageRow.visit_id == VisitRow.id, ImageRow.withdrawn_at.is_(None))
+def _waiting_for(caller: Caller) -> Select[VisitRow]:
+    has_images = exists().where(ImageRow.visit_id == VisitRow.id, ImageRow.withdrawn_at.is_(None))
+    ungraded = VisitRow.site == caller.site, VisitRow.lot.is_not(None)
+    return select(VisitRow).where(*ungraded, has_images, _unseen_by(caller))
 
 
 def _unseen_by(caller: Caller) -> ColumnElement[bool]:

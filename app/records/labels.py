@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.records.clinical_tables import BlindGradeRow, ReviewRow
+from app.records.blind_grades import graded_visits
+from app.records.clinical_tables import ReviewRow
 from app.records.tables import ImageRow, VisitRow
 from app.screening.grade import Grade
 from app.screening.identity import Identity
@@ -25,13 +26,8 @@ class LabelledImage:
 
 
 def blind_labels(session: Session, site: str) -> list[LabelledImage]:
-    rows = session.execute(
-        select(VisitRow, BlindGradeRow)
-        .join(BlindGradeRow)
-        .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
-        .order_by(VisitRow.id)
-    ).all()
-    return [i for visit, row in rows for i in _images(session, visit, row.grade, row.grader)]
+    graded = graded_visits(session, site)
+    return [i for each in graded for i in _images(session, each.visit, each.grade, each.graders)]
 
 
 def review_labels(session: Session, site: str) -> list[LabelledImage]:

@@ -9,13 +9,20 @@ from sqlalchemy import (
     Index,
     MetaData,
     String,
-    Text,
     UniqueConstraint,
     false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship, validates
 
-from app.records.columns import NEVER_REUSING_IDS, Frozen, Searchable, Serial, UtcTime, words
+from app.records.columns import (
+    NEVER_REUSING_IDS,
+    Frozen,
+    Searchable,
+    SearchableText,
+    Serial,
+    UtcTime,
+    words,
+)
 from app.screening.assessment import Assessment, Heatmap, Side
 from app.screening.findings import Urgency
 from app.screening.identity import Identity, folded
@@ -95,8 +102,8 @@ class EyeRow(Base):
     birth_date: Mapped[dt.date | None]
     patient_name: Mapped[str | None]
     """From the latest DICOM file that gave one."""
-    eye_key: Mapped[str] = mapped_column(Text)
-    patient_key: Mapped[str | None] = mapped_column(Text)
+    eye_key: Mapped[str] = mapped_column(SearchableText)
+    patient_key: Mapped[str | None] = mapped_column(SearchableText)
     """The two ids, folded."""
 
     @validates("eye_id", "patient_id")
@@ -139,7 +146,7 @@ class VisitRow(Base):
     around: Mapped[Surroundings | None] = mapped_column(Frozen(Surroundings))
     last_image_number: Mapped[int] = mapped_column(server_default="0")
     lot: Mapped[int | None] = mapped_column(default=draw_lot)
-    """The visit's place in the queue for blind grading. None once it is graded."""
+    """The visit's place in the queue for blind grading. None while every image is graded."""
     changed_at: Mapped[dt.datetime] = mapped_column(default=now)
     change_number: Mapped[int | None] = mapped_column(BigInteger)
     """Its place in the feed. None from a change until the feed is next read."""
@@ -174,6 +181,7 @@ class ImageRow(Base):
     """One picture. Its results follow it to whichever visit it points at."""
 
     __tablename__ = "images"
+    __table_args__ = (Index(None, "site", "station", "received_at"),)
 
     id: Mapped[str] = mapped_column(primary_key=True)
     """Made from the site and the picture's fingerprint, so this key is what enforces rule 4."""

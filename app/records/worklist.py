@@ -5,7 +5,7 @@ so its cost does not grow with the number of visits.
 """
 
 import datetime as dt
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import compress
@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 
 from app.records.reports import visit_reports
 from app.records.tables import EyeRow, VisitRow
+from app.screening.identity import folded
 from app.screening.priority import RANKS, Rank
 from app.screening.recommendation import Recommendation
 from app.screening.refusal import Refusal
@@ -72,23 +73,32 @@ class Page:
 
 
 def read_page(session: Session, selection: Selection, size: int) -> Page:
-    # A search leaves the site out, so that the database starts from the few eyes that match.
-    where: ColumnElement[bool] = VisitRow.site == selection.site
+    visits, too_broad = read_visits(session, selection, size + 1)
+    after = place_of(visits[size - 1]) if len(visits) > size else None
+    return Page(tuple(visit_reports(session, visits[:size])), after, too_broad)
+
+
+def read_visits(
+    session: Session, selection: Selection, limit: int, among: Collection[int] | None = None
+) -> tuple[list[VisitRow], bool]:
+    """In order, and whether the search was too broad. `among` narrows it to those visits' ids."""
     eyes = _matching_eyes(session, selection.site, selection.search) if selection.search else None
+    few: list[ColumnElement[bool]] = []
     if eyes is not None:
-        where = VisitRow.eye_pk.in_(eyes[:MAX_MATCHES])
+        few.append(VisitRow.eye_pk.in_(eyes[:MAX_MATCHES]))
+    if among is not None:
+        few.append(VisitRow.id.in_(among))
     if selection.after:
         _parse_cursor(selection.after)
     visits: list[VisitRow] = []
     for rank in _ranks_in_use(session, selection.site):
-        if len(visits) <= size and selection.recommendation in (None, rank.recommendation):
-            visits += _of_rank(session, selection, where, rank, size + 1 - len(visits))
-    last = visits[size - 1] if len(visits) > size else None
-    return Page(
-        tuple(visit_reports(session, visits[:size])),
-        f"{last.priority}_{last.date}_{last.id}" if last else None,
-        len(eyes or ()) > MAX_MATCHES,
-    )
+        if len(visits) < limit and selection.recommendation in (None, rank.recommendation):
+            visits += _of_rank(session, selection, few, rank, limit - len(visits))
+    return visits, len(eyes or ()) > MAX_MATCHES
+
+
+def place_of(visit: VisitRow) -> str:
+    return f"{visit.priority}_{visit.date}_{visit.id}"
 
 
 def read_all(reading: Callable[[], Session], selection: Selection) -> Iterator[Page]:
@@ -134,12 +144,14 @@ def _states(show: Show, rank: Rank) -> tuple[State, ...]:
 
 
 def _of_rank(
-    session: Session, selection: Selection, where: ColumnElement[bool], rank: Rank, limit: int
+    session: Session, selection: Selection, few: list[ColumnElement[bool]], rank: Rank, limit: int
 ) -> list[VisitRow]:
     """Open visits come oldest first, since they have waited longest. Others come newest first."""
     oldest_first, priority = selection.show is Show.OPEN, rank.priority
     since, until = selection.since or dt.date.min, selection.until or dt.date.max
-    query = select(VisitRow).where(where, VisitRow.priority == priority).limit(limit)
+    # The site is left out where it can be, so that the database starts from the few that match.
+    where = few or [VisitRow.site == selection.site]
+    query = select(VisitRow).where(*where, VisitRow.priority == priority).limit(limit)
     if selection.after:
         reached, day, visit_id = _parse_cursor(selection.after)
         if priority < reached:
@@ -157,7 +169,7 @@ def _of_rank(
         last = min(until, selection.today - dt.timedelta(1)) if photographers_day else until
         stretches.append((VisitRow.state == state) & VisitRow.date.between(since, last))
     visits: list[VisitRow] = []
-    for stretch in [or_(*stretches)] if selection.search else stretches:
+    for stretch in [or_(*stretches)] if few else stretches:
         visits += session.scalars(query.where(stretch).order_by(*order))
     visits.sort(key=lambda visit: (visit.date, visit.id), reverse=not oldest_first)
     return visits[:limit]
@@ -176,9 +188,9 @@ def _parse_cursor(text: str) -> tuple[int, dt.date, int]:
 def _matching_eyes(session: Session, site: str, text: str) -> list[int]:
     """Shortest id first, so that an exact match is never among those left out."""
     found: set[tuple[int, str, int]] = set()
-    for start in {text, text.upper(), text.lower(), text.capitalize()}:
-        for column in (EyeRow.eye_id, EyeRow.patient_id):
-            following = select(column, EyeRow.id).where(EyeRow.site == site, column >= start)
-            rows = session.execute(following.order_by(column).limit(MAX_MATCHES + 1))
-            found |= {(len(name), name, pk) for name, pk in rows if name and name.startswith(start)}
+    start = folded(text)
+    for column in (EyeRow.eye_key, EyeRow.patient_key):
+        following = select(column, EyeRow.id).where(EyeRow.site == site, column >= start)
+        rows = session.execute(following.order_by(column).limit(MAX_MATCHES + 1))
+        found |= {(len(name), name, pk) for name, pk in rows if name and name.startswith(start)}
     return list(dict.fromkeys(pk for *_, pk in sorted(found)))

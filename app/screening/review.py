@@ -135,7 +135,13 @@ REFERRAL_WITHDRAWN = Doubt(
     "Every image was withdrawn from this visit, which a clinician had concerns about. "
     "Decide what is to happen to the patient.",
 )
-CLINICIANS_REASONS = ("graded_positive", "referral_moved", REFERRAL_WITHDRAWN.code)
+GRADERS_DISAGREE = "graders_disagree"
+CLINICIANS_REASONS = (
+    "graded_positive",
+    GRADERS_DISAGREE,
+    "referral_moved",
+    REFERRAL_WITHDRAWN.code,
+)
 
 _UNREVIEWED = {Recommendation.RETAKE: State.RETAKE, Recommendation.NO_REFERRAL: State.CLEARED}
 

@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
 from app.web import pages, sign_in
+from app.web.refusals import answer_browsers_with_pages
 
 
 def serve_pages(app: FastAPI) -> None:
@@ -21,3 +22,4 @@ def serve_pages(app: FastAPI) -> None:
     app.mount("/static", StaticFiles(packages=[("app.web", "static")]))
     for door in (pages, sign_in):
         app.include_router(door.router, include_in_schema=False)
+    answer_browsers_with_pages(app)

@@ -1,30 +1,41 @@
-"""Capture, worklist, eye and blind grading."""
+"""Capture, worklist, patient and blind grading."""
 
-from dataclasses import replace
+from contextlib import suppress
 from typing import Annotated
-from urllib.parse import urlencode
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
 from app.api import eyes, grading, worklist
-from app.api.access import Clinician, Serving, Station, authenticate
+from app.api.access import Clinician, Grader, Serving, Station, authenticate
+from app.records.charts import emptied_fellows, read_chart
+from app.records.grading import MAX_COUNTED, note_showing
 from app.records.keys import Caller
+from app.records.patients import patient_report, patient_visits
+from app.records.reports import site_visit
 from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
+from app.screening.assessment import Side
+from app.screening.patient import side_of
+from app.screening.refusal import Refusal
 from app.screening.roles import Role
-from app.web.rendering import PageRoute, render
+from app.web.refusals import PageRoute
+from app.web.rendering import query_of, render
+from app.web.review_form import as_shown
+
+_HOMES = {Role.STATION: "/capture", Role.GRADER: "/grading"}
 
 router = APIRouter(route_class=PageRoute)
 
 
 @router.get("/")
 def home(caller: Annotated[Caller, Depends(authenticate)]) -> Response:
-    return RedirectResponse("/capture" if caller.role is Role.STATION else "/worklist", 303)
+    return RedirectResponse(_HOMES.get(caller.role, "/worklist"), 303)
 
 
 @router.get("/capture")
-def capture(request: Request, _caller: Station) -> Response:
-    return render(request, "capture.html", sample_eye=SAMPLE_EYE)
+def capture(request: Request, caller: Station, service: Serving) -> Response:
+    today = service.settings.today_at(caller.site)
+    return render(request, "capture.html", sample_eye=SAMPLE_EYE, today=today)
 
 
 @router.get("/sample.jpg")
@@ -43,26 +54,52 @@ def visits(request: Request, selection: worklist.Selected, service: Serving) -> 
     }
 
     def query(**changes: object) -> str:
-        return urlencode({name: value for name, value in (filters | changes).items() if value})
+        return query_of(**filters | changes)
 
-    page = worklist.worklist(selection, service)
-    return render(request, "worklist.html", page=page, selection=selection, query=query)
+    return render(
+        request,
+        "worklist.html",
+        page=worklist.patients(selection, service),
+        selection=selection,
+        query=query,
+        tab_chosen=bool(request.query_params.get("show")),
+    )
 
 
 @router.get("/eyes/{eye_id:path}")
-def eye(
-    request: Request, visit_id: eyes.OpenedVisit, caller: Clinician, service: Serving
+def patient(
+    request: Request,
+    visit_id: eyes.OpenedVisit,
+    caller: Clinician,
+    service: Serving,
+    came_from: Annotated[str, Query(alias="list")] = "",
+    at: str = "",
 ) -> Response:
-    chart = eyes.chart(visit_id, caller, service)
-    images = sorted(chart.report.images, key=lambda i: chart.images[i.image_id or ""].number)
-    report = replace(chart.report, images=tuple(images))
-    return render(request, "eye.html", chart=chart, report=report)
+    """The eye, beside its fellow of that day. `list` and `at` are its place in the worklist."""
+    together = []
+    with service.database.reading() as session:
+        visit = site_visit(session, caller.site, visit_id)
+        # An eye that may be either of two people's is shown alone.
+        with suppress(Refusal):
+            if whom := visit.eye.identity.patient:
+                together = [v.id for v in patient_visits(session, caller.site, whom, visit.date)]
+        shown = [*together, visit_id, *(each.id for each in emptied_fellows(session, visit))]
+    for fellow in set(shown) - {visit_id}:
+        note_showing(service.database, caller, fellow)
+    zone = service.settings.zone_of(caller.site)
+    with service.database.reading() as session:
+        visits = {id: site_visit(session, caller.site, id) for id in shown}
+        charts = [as_shown(read_chart(session, each), zone) for each in visits.values()]
+        outcome = patient_report(session, [visits[id] for id in together]) if together else None
+    charts.sort(key=lambda chart: side_of(chart.report) is not Side.RIGHT)
+    # For the audit log.
+    request.state.eye_ids = [chart.report.eye_id for chart in charts]
+    return render(
+        request, "patient.html", charts=charts, patient=outcome, list=came_from, at=at, zone=zone
+    )
 
 
 @router.get("/grading")
-def grade_blind(request: Request, caller: Clinician, service: Serving) -> Response:
-    queue = grading.queue(caller, service)
-    diseases = service.examiner.rulebook.diseases
-    return render(
-        request, "grading.html", case=queue.case, progress=queue.progress, diseases=diseases
-    )
+def grade_blind(request: Request, caller: Grader, service: Serving) -> Response:
+    queue, diseases = grading.queue(caller, service), service.examiner.rulebook.diseases
+    return render(request, "grading.html", queue=queue, diseases=diseases, most=MAX_COUNTED)

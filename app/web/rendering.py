@@ -1,24 +1,35 @@
 """Templates, and the headers that keep a page to its own scripts."""
 
-from collections.abc import Callable, Coroutine
+import json
 from datetime import date
-from typing import Any
 from urllib.parse import quote, urlencode
 
-from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, RedirectResponse
-from fastapi.routing import APIRoute
+from fastapi import Request
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.api.cookies import csrf_token
-from app.api.problems import problem
 from app.exchange import wording
+from app.records.keys import Caller
 from app.screening.criteria import MIN_EYES
-from app.screening.refusal import Refusal
+from app.screening.grade import CLINICIANS_TITLES
+from app.screening.patient import PatientReport, eye_name
 from app.screening.review import MAX_NOTE_LENGTH
 from app.screening.scope import NOT_A_DEVICE
+from app.web import review_form
 
+FIELD_WORDS = {
+    "eye_id": "eye id",
+    "patient_id": "patient id",
+    "laterality": "side",
+    "captured_at": "day",
+    "birth_date": "date of birth",
+    "fellow_eye_note": "why the other eye has no image",
+    "diabetic_retinopathy": "retinopathy",
+    "macular_edema": "macular edema",
+    "other_abnormality": "another abnormality",
+}
+"""What the pages call the API's fields."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
@@ -27,10 +38,28 @@ _HEADERS = {
 }
 
 
-def _eye_url(eye_id: str, day: date | None, resource: str = "") -> str:
+def query_of(**values: object) -> str:
+    return urlencode({name: value for name, value in values.items() if value})
+
+
+def who_is(caller: Caller) -> str:
+    """Whose drafts a browser may show. A new key of the same name is the same person."""
+    return json.dumps([caller.site, caller.name])
+
+
+def _address(path: str, **query: object) -> str:
+    return f"{path}?{query_of(**query)}".removesuffix("?")
+
+
+def _eye_url(eye_id: str, day: date | None, resource: str = "", **query: object) -> str:
     """The eye's page, or one of its resources in the API."""
     eye = f"/eyes/{quote(eye_id, safe='')}"
-    return (f"/v1{eye}/{resource}" if resource else eye) + (f"?date={day}" if day else "")
+    return _address(f"/v1{eye}/{resource}" if resource else eye, date=day, **query)
+
+
+def _patient_url(patient: PatientReport, resource: str, **query: object) -> str:
+    path = f"/v1/patients/{quote(patient.patient_id, safe='')}/{resource}"
+    return _address(path, issuer=patient.issuer, birth_date=patient.birth_date, **query)
 
 
 _templates = Environment(
@@ -44,6 +73,14 @@ _templates.globals.update(
     MIN_EYES=MIN_EYES,
     wording=wording,
     eye_url=_eye_url,
+    patient_url=_patient_url,
+    eye_name=eye_name,
+    who_is=who_is,
+    proposed=review_form.proposed,
+    record_of=review_form.record_of,
+    heatmaps=review_form.heatmaps,
+    CLINICIANS_TITLES=CLINICIANS_TITLES,
+    FIELD_WORDS=FIELD_WORDS,
     NOT_A_DEVICE=NOT_A_DEVICE,
     MAX_NOTE_LENGTH=MAX_NOTE_LENGTH,
 )
@@ -56,26 +93,3 @@ def render(request: Request, template: str, status: int = 200, **values: object)
         values, caller=caller, csrf=csrf_token(request), path=request.url.path
     )
     return HTMLResponse(page, status, _HEADERS)
-
-
-class PageRoute(APIRoute):
-    """Answers a refusal with a page, or sends the visitor to sign in."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_as_page(request: Request) -> Response:
-            try:
-                return await handle(request)
-            except RequestValidationError:
-                refusal = Refusal("invalid_request", "This address is not one that we made.")
-            except Refusal as raised:
-                refusal = raised
-            if refusal.code == "unauthorized":
-                wanted = b"?".join([request.scope["raw_path"], request.scope["query_string"]])
-                query = urlencode({"next": wanted.removesuffix(b"?")})
-                return RedirectResponse("/sign-in" if wanted == b"/?" else f"/sign-in?{query}", 303)
-            status = problem(refusal.code, refusal.message).status_code
-            return render(request, "problem.html", status, message=refusal.message)
-
-        return handle_as_page

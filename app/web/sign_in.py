@@ -7,12 +7,12 @@ from fastapi import APIRouter, Depends, Request, Response
 from pydantic import BaseModel, Field
 
 from app.api.access import Serving, authenticate
-from app.api.cookies import COOKIE
+from app.api.cookies import COOKIE, csrf_token
 from app.records.keys import Caller, find_caller
 from app.records.sessions import end_session, start_session, use_link
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
-from app.web.rendering import render
+from app.web.rendering import render, who_is
 
 router = APIRouter()
 
@@ -52,6 +52,14 @@ def sign_in(request: Request, credentials: Credentials, service: Serving) -> Res
     seconds = round(lifetime.total_seconds())
     response.set_cookie(COOKIE, token, seconds, secure=secure, httponly=True, samesite="strict")
     return response
+
+
+@router.get("/session")
+def session_of(
+    request: Request, caller: Annotated[Caller, Depends(authenticate)]
+) -> dict[str, str]:
+    """For a page that outlives its session. No other site's page can read the answer."""
+    return {"who": who_is(caller), "csrf": csrf_token(request)}
 
 
 @router.post("/sign-out")

@@ -26,15 +26,20 @@ ROLES = {
     ("get", "/v1/patients/{patient_id}/report.pdf"): "clinician",
     ("get", "/v1/patients/{patient_id}/report.fhir"): "clinician",
     ("post", "/v1/patients/{patient_id}/reviews"): "clinician",
-    ("get", "/v1/images/{image_id}/rendition"): "clinician",
+    ("get", "/v1/images/{image_id}/rendition"): "clinician grader",
     ("get", "/v1/images/{image_id}/maps/{name}"): "clinician",
     ("get", "/v1/images/{image_id}/feedback"): "station",
     ("post", "/v1/images/{image_id}/move"): "clinician",
     ("post", "/v1/images/{image_id}/withdraw"): "clinician",
     ("get", "/v1/worklist"): "clinician",
     ("get", "/v1/worklist.csv"): "clinician",
-    ("get", "/v1/grading"): "clinician",
-    ("post", "/v1/grading/{case_id}"): "clinician",
+    ("get", "/v1/grading"): "clinician grader",
+    ("post", "/v1/grading/{case_id}"): "clinician grader",
+    ("post", "/v1/grading/{case_id}/skip"): "clinician grader",
+    ("get", "/v1/images/{image_id}/destination"): "clinician",
+    ("get", "/v1/worklist/patients"): "clinician",
+    ("get", "/v1/captures"): "station",
+    ("post", "/v1/captures/{image_id}/move"): "station",
     ("get", "/v1/labels.zip"): "clinician",
     ("get", "/metrics"): "metrics",
     ("get", "/healthz"): None,
@@ -48,13 +53,13 @@ PAGES = {
     "/capture": "station",
     "/worklist": "clinician",
     "/eyes/{eye_id}": "clinician",
-    "/grading": "clinician",
+    "/grading": "clinician grader",
     "/sample.jpg": None,
     "/sign-in": None,
     "/docs": None,
     "/openapi.json": None,
 }
-SIGNING = {("post", "/sign-in"), ("post", "/sign-out")}
+SIGNING = {("get", "/session"), ("post", "/sign-in"), ("post", "/sign-out")}
 """Tried in tests/web."""
 STATIC = {"/docs/assets/{path}", "/static/{path}", "/static/leaflet/{path}"}
 
@@ -83,7 +88,7 @@ def test_a_page_admits_its_role_and_sends_strangers_to_sign_in(clinic, path, nee
 
     assert {visit({}), visit(revoked)} == {"sign in" if needed else "shown"}
     for role in Role:
-        admitted = needed in (None, "any", role) or role == "admin"
+        admitted = needed in (None, "any") or role in ("admin", *needed.split())
         assert visit(clinic.headers(role)) == ("shown" if admitted else 403)
     assert visit(clinic.headers("admin", "south")) == (404 if "{" in path else "shown")
 
@@ -101,7 +106,7 @@ def test_a_route_admits_its_role_and_admins(clinic, method, path):
     for headers in ({}, {"Authorization": "Bearer rs_wrong"}, revoked):
         assert refusal(headers) == (401 if needed else None)
     for role in Role:
-        admitted = needed in (None, role) or role == "admin"
+        admitted = needed is None or role in ("admin", *needed.split())
         assert refusal(clinic.headers(role)) == (None if admitted else 403)
 
 
@@ -128,13 +133,14 @@ def test_no_route_reaches_another_sites_eye_image_or_case(clinic):
     def status(method, path, site):
         body = bodies.get(path.rpartition("/")[2], {}) if method == "post" else None
         headers = clinic.headers("admin", site)
+        path = path.replace("/destination", "/destination?eye_id=18")
         answer = clinic.client.request(method, path.format(**names), json=body, headers=headers)
         return answer.status_code
 
     for method, path in ROLES:
         if path.startswith("/v1/") and any(f"{{{name}}}" in path for name in names):
             assert status(method, path, "south") == 404, path
-            assert status(method, path, "north") in (200, 409), path
+            assert status(method, path, "north") in (200, 204, 409), path
 
 
 @pytest.mark.sqlite

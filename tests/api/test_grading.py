@@ -130,3 +130,48 @@ def test_the_archive_keeps_blind_grades_apart_from_reviews(clinic):
         "no",
     )
     assert tables(Clinician(clinic, "north"))[0].namelist() == ["labels.csv", "reviews.csv"]
+
+
+def test_a_grader_is_not_told_how_often_the_models_agreed(clinic):
+    clinic.screen(photograph(), eye_id="e")
+    doctor = Clinician(clinic)
+    doctor.grade(doctor.next_case())
+    [progress] = clinic.get("/v1/grading", "grader").json()["progress"]
+    assert (progress["eyes"], progress["agreement"]) == (1, {})
+
+
+@pytest.mark.parametrize(("second", "exported"), [("absent", "absent"), (None, "")])
+def test_two_grades_are_kept_and_a_disagreement_goes_to_a_reviewer(clinic, second, exported):
+    clinic.screen(photograph(), eye_id="e", site="validated")
+    ann, bob = (Clinician(clinic, "validated", name) for name in ("Ann", "Bob"))
+    case = ann.next_case()
+    assert ann.grade(case).status_code == bob.grade(case, glaucoma=second).status_code == 204
+    assert codes(clinic.report("e", "validated")) == ([] if second else ["graders_disagree"])
+    [row] = tables(ann)[1]
+    assert (row["glaucoma"], row["grader"]) == (exported, "Ann and Bob")
+    assert ann.get("/v1/grading").json()["progress"][0]["eyes"] == 1
+    assert len(ann.get("/v1/eyes/e/chart").json()["blind_grades"]) == 2
+    assert ann.review("e", "no_referral").json()["state"] == "reviewed"
+
+
+def test_a_skipped_visit_comes_back_last_and_only_for_its_skipper(clinic):
+    for seed in range(4):
+        clinic.screen(photograph(seed), eye_id=f"e{seed}")
+    doctor = Clinician(clinic)
+    hard = doctor.next_case()
+    doctor.post(f"/v1/grading/{hard['case_id']}/skip", {})
+    for left in (4, 3, 2):
+        assert doctor.get("/v1/grading").json()["left"] == left
+        assert doctor.next_case() != hard
+        doctor.grade(doctor.next_case())
+    assert doctor.next_case() == Clinician(clinic, name="colleague").next_case() == hard
+
+
+def test_a_retake_is_graded_and_its_grade_replaces_the_first(clinic):
+    clinic.screen(photograph(poor=True), eye_id="e")
+    doctor = Clinician(clinic)
+    doctor.grade(doctor.next_case(), glaucoma=None)
+    clinic.screen(photograph(1), eye_id="e")
+    assert doctor.grade(doctor.next_case()).status_code == 204
+    assert [row["glaucoma"] for row in tables(doctor)[1]] == ["absent", "absent"]
+    assert doctor.next_case() is None

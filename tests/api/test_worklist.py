@@ -4,7 +4,7 @@ from io import StringIO
 import pytest
 from sqlalchemy import event
 
-from app.records import worklist
+from app.records import patient_list, worklist
 from tests.clinician import Clinician
 from tests.pictures import photograph
 
@@ -64,13 +64,15 @@ def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
     event.listen(engine, "before_cursor_execute", lambda *call: queries.add(call[2:4]))
     for filters in ({}, {"show": "all", "after": "0_2025-02-01_1"}, {"since": "2025-02-01"}):
         doctor.worklist(**filters)
+        doctor.get("/v1/worklist/patients", **filters)
     doctor.next_case()
+    clinic.get("/v1/captures", "station")
     selects = [query for query in queries if query[0].startswith("SELECT")]
     with engine.connect() as connection:
         for sql, values in selects:
             plan = str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values).all())
             assert "SCAN" not in plan.replace("SCAN CONSTANT ROW", ""), sql
-            if "visits.priority =" in sql:
+            if "visits.priority =" in sql and "visits.id IN" not in sql:
                 assert "state=? AND priority=?" in plan and "TEMP B-TREE" not in plan
 
 
@@ -87,3 +89,33 @@ def test_the_csv_follows_reviews_and_runs_no_formula(clinic):
     assert (row["recommendation"], row["glaucoma"]) == ("no_referral", "absent")
     assert (row["machine_recommendation"], row["machine_glaucoma"]) == ("refer", "present")
     assert poor["glaucoma"] == ""
+
+
+@pytest.mark.parametrize("typed", ["mcdonald", "MCDONALD7-l", "ｍｃＤ"])
+def test_search_takes_any_letter_case(clinic, typed):
+    for seed, patient in enumerate(["McDonald7", "Mc-Donald", "Mc Donald8"]):
+        clinic.screen(photograph(seed), patient_id=patient, laterality="L")
+    assert Clinician(clinic).worklist(search=typed) == ["McDonald7-L"]
+
+
+@pytest.mark.parametrize("counted", [400, 2])
+@pytest.mark.parametrize("limit", [1, 2, 50])
+def test_a_patient_stands_once_where_their_first_eye_does(clinic, monkeypatch, limit, counted):
+    monkeypatch.setattr(patient_list, "MAX_COUNTED", counted)
+    for seed, eye in enumerate(["A-R", "A-L", "B-R", "lone", "B-L", "C-R"]):
+        clinic.screen(photograph(seed, glaucoma=0.9 if eye == "B-L" else 0.1), eye_id=eye)
+    doctor, rows, after = Clinician(clinic), [], ""
+    while after is not None:
+        page = doctor.get("/v1/worklist/patients", limit=limit, after=after).json()
+        assert page["more_remain"] or page["remaining"] == 4 - len(rows)
+        rows += [[visit["eye_id"] for visit in row["visits"]] for row in page["patients"]]
+        after = page["next"]
+    assert rows == [["B-L", "B-R"], ["A-R", "A-L"], ["lone"], ["C-R"]]
+
+
+def test_two_people_with_one_id_have_a_row_each(clinic):
+    clinic.screen(photograph(), patient_id="P", laterality="L", issuer="North")
+    clinic.screen(photograph(1), patient_id="P", laterality="R", issuer="South")
+    rows = clinic.get("/v1/worklist/patients").json()["patients"]
+    assert [len(row["visits"]) for row in rows] == [1, 1]
+    assert "P-R" not in clinic.get("/eyes/P-L").text

@@ -132,7 +132,7 @@ def test_a_referral_whose_only_image_is_withdrawn_awaits_a_clinician(
         "referral_withdrawn" in codes(report) and exported(doctor)["e"]["recommendation"] == "refer"
     )
     assert doctor.worklist(recommendation="refer") == ["e"]
-    assert "Save review" in doctor.get("/eyes/e").text
+    assert "Your review" in doctor.get("/eyes/e").text
     assert "Refer" in printed(doctor.get("/v1/eyes/e/report.pdf").content)
     assert Clinician(clinic, SITE, "grader").next_case() is None
     decided = doctor.review("e", decision, findings=dict.fromkeys(DISEASES)).json()

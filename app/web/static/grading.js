@@ -1,13 +1,13 @@
-import { gradeOf, onSubmit, post } from "./api.js";
-import "./viewer.js";
-
-const ANSWERS = { a: "absent", s: "suspicious", p: "present", c: "unknown" };
+import { attempt, call, leaveFor, onSubmit } from "./api.js";
+import { dropDraft } from "./drafts.js";
+import { ANSWERS, choose, gradeKeys, gradeOf, onKeys, requireShown, resumeDraft } from "./grade.js";
+import { openViewers } from "./viewer.js";
 
 const form = document.querySelector("#grade");
-const save = form.querySelector("button");
-const diseases = [...form.querySelectorAll(":scope > .choice")];
-const images = [...form.querySelectorAll(".qualities .choice")];
-let current = 0;
+const address = `/v1/grading/${form.dataset.case}`;
+const diseases = [...form.querySelectorAll(".findings .choice")];
+const viewers = [...document.querySelectorAll(".viewer")];
+let current;
 
 function goTo(index) {
   current = index;
@@ -15,29 +15,58 @@ function goTo(index) {
 }
 
 function answer(disease, value) {
-  disease.querySelector(`[value=${value}]`).checked = true;
-  goTo(diseases.indexOf(disease) + 1);
-  (diseases[current]?.querySelector("input") ?? save).focus({ preventScroll: true });
+  choose(disease, value);
+  disease?.scrollIntoView({ block: "nearest" });
 }
 
-diseases.forEach((disease, index) => disease.addEventListener("focusin", () => goTo(index)));
-goTo(0);
+/** A grade is final, so Enter saves only a form that is in sight. */
+function saveInSight() {
+  const { top, bottom } = form.querySelector(".findings").getBoundingClientRect();
+  if (top >= -1 && bottom <= innerHeight + 1) form.requestSubmit();
+  else form.querySelector(".findings").scrollIntoView({ block: "center" });
+}
 
-addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-  if (event.target.closest("select")) return;
-  const key = event.key.toLowerCase();
-  if (Object.hasOwn(ANSWERS, key) && diseases[current]) answer(diseases[current], ANSWERS[key]);
-  else if (key === "n") diseases.forEach((disease) => answer(disease, "absent"));
-  else if (images[key - 1]) images[key - 1].querySelector("input:not(:checked)").checked = true;
-  else if (key === "enter" && !event.target.closest("a, button")) form.requestSubmit();
-  else return;
+async function goOn() {
+  dropDraft(form);
+  history.replaceState(null, "");
+  await leaveFor("/grading");
+}
+
+const skip = () => attempt(form, () => call(`${address}/skip`, {}).then(goOn));
+
+onSubmit(form, async () => {
+  requireShown(viewers, ({ dataset }) => {
+    throw new Error(`${dataset.name} did not load, so it cannot be graded. Reload the page, or skip.`);
+  });
+  await call(address, gradeOf(form)).catch((error) => {
+    const code = error.cause?.code;
+    if (code === "visit_changed") return leaveFor("/grading");
+    if (code === "not_blind") error.message += " Press Skip.";
+    if (code !== "already_graded" && code !== "not_found") throw error;
+  });
+  await goOn();
+});
+
+onKeys(() => ({
+  ...gradeKeys(form),
+  ...Object.fromEntries(Object.entries(ANSWERS).map(([key, value]) => [key, () => answer(diseases[current], value)])),
+  n: () => diseases.forEach((disease) => answer(disease, "absent")),
+  k: skip,
+  enter: saveInSight,
+}));
+
+form.addEventListener("keydown", (event) => {
+  if (!event.key.startsWith("Arrow")) return;
   event.preventDefault();
+  viewers[0].focus({ preventScroll: true });
+});
+form.querySelector("#skip").addEventListener("click", skip);
+diseases.forEach((disease, index) => {
+  disease.addEventListener("focusin", () => goTo(index));
+  disease.addEventListener("input", () => goTo(index + 1));
 });
 
-onSubmit(form, async (fields) => {
-  await post(`/v1/grading/${form.dataset.case}`, gradeOf(fields));
-  // The form stays busy until the next case replaces it, so that no key grades this one twice.
-  location.replace("/grading");
-  await new Promise(() => {});
-});
+openViewers();
+resumeDraft(form, form.querySelector(".notices"));
+goTo(0);
+viewers[0].focus({ preventScroll: true });

@@ -1,9 +1,9 @@
-import { attempt, onSubmit, post } from "./api.js";
+import { attempt, once, onSubmit } from "./api.js";
 
 const form = document.querySelector("#sign-in");
 
 async function signIn(credentials) {
-  await post("/sign-in", credentials);
+  await once("/sign-in", credentials);
   const next = new URL(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
   location.replace(next.origin === location.origin ? next : "/");
 }

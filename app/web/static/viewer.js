@@ -1,11 +1,36 @@
 // Zoom and pan by Leaflet. At zoom 0, a pixel of the original is a pixel of the screen.
 
+import { fill, valuesOf } from "./drafts.js";
+
 const tool = (label, title, action) => {
   const link = Object.assign(L.DomUtil.create("a"), { href: "#", textContent: label, title });
   Object.assign(link, { role: "button", ariaLabel: title });
   L.DomEvent.disableClickPropagation(link).on(link, "click", L.DomEvent.stop).on(link, "click", action);
   return link;
 };
+
+const previewOf = (image) => `/v1/images/${image}/rendition?size=preview`;
+const pictureOf = (image) => Object.assign(new Image(), { src: previewOf(image), alt: "Retinal image" });
+/** In memory only: no patient's image goes into the browser's cache. */
+let preloaded = new Map();
+
+export function preload(images) {
+  preloaded = new Map(images.map((image) => [image, preloaded.get(image) ?? pictureOf(image)]));
+}
+
+const sight = new IntersectionObserver(
+  (entries) => {
+    for (const { target, intersectionRatio } of entries) {
+      target.inSight = intersectionRatio >= 0.5;
+      noteSeen(target);
+    }
+  },
+  { threshold: 0.5 },
+);
+
+function noteSeen(element) {
+  if (element.inSight && element.dataset.state === "loaded") element.dataset.seen = "yes";
+}
 
 function open(element) {
   const { image, width, height, maps } = element.dataset;
@@ -30,24 +55,32 @@ function open(element) {
   const fit = () => show(bounds);
   fit();
   view.on("moveend", () => (inView = view.getBounds()));
-  new ResizeObserver(() => show(inView)).observe(element);
-  const preview = L.imageOverlay(`${address}/rendition?size=preview`, bounds, {
-    alt: "Retinal image",
-  }).addTo(view);
-  preview.on("error", () => element.classList.add("broken"));
+  const resizing = new ResizeObserver(() => element.offsetWidth && show(inView));
+  resizing.observe(element);
+  sight.observe(element);
+  const early = preloaded.get(image);
+  const picture = early && (!early.complete || early.naturalWidth) ? early : pictureOf(image);
+  picture.classList.add("retina");
+  L.imageOverlay(picture, bounds).addTo(view);
 
   // The full size is fetched only once the preview has no more detail to give.
   let full;
   const sharpen = () => {
-    const { naturalWidth } = preview.getElement();
+    const { naturalWidth } = picture;
     const shown = width * 2 ** view.getZoom() * devicePixelRatio;
     if (full || !naturalWidth || naturalWidth >= Math.min(shown, width)) return;
-    full = L.imageOverlay(`${address}/rendition`, bounds, { zIndex: 2 }).addTo(view);
+    full = L.imageOverlay(`${address}/rendition`, bounds, { zIndex: 2, className: "retina" }).addTo(view);
     element.classList.add("loading");
     full.on("load error", () => element.classList.remove("loading"));
     full.on("error", () => element.classList.add("broken"));
   };
-  preview.on("load", sharpen);
+  const settle = () => {
+    element.dataset.state = picture.naturalWidth ? "loaded" : "broken";
+    noteSeen(element);
+    sharpen();
+  };
+  for (const outcome of ["load", "error"]) picture.addEventListener(outcome, settle);
+  if (picture.complete) settle();
   view.on("zoomend", sharpen);
 
   // Until an image is clicked, the wheel scrolls the page.
@@ -63,7 +96,7 @@ function open(element) {
 
   const boxes = new Map(Object.entries(JSON.parse(maps)));
   let layer, lastArea;
-  return (name) => {
+  const lay = (name) => {
     layer?.remove();
     if (!boxes.has(name)) return;
     const [left, top, right, bottom] = boxes.get(name);
@@ -76,11 +109,48 @@ function open(element) {
     if (!lastArea?.equals(area)) show(area);
     lastArea = area;
   };
+  const close = () => {
+    resizing.disconnect();
+    sight.unobserve(element);
+    view.remove();
+  };
+  return { lay, close };
 }
 
-const viewers = [...document.querySelectorAll(".viewer")].map(open);
+const viewers = new Map();
 
-/** Lay this map over each image that has it, in place of any other. */
-export function showMap(name) {
-  for (const lay of viewers) lay(name);
+export function closeViewers() {
+  for (const { close } of viewers.values()) close();
+  viewers.clear();
+}
+
+/** Open the page's images, and keep them as its tools are set. Back finds the tools as they were. */
+export function openViewers() {
+  const tools = document.querySelector("#tools");
+  if (!tools) return;
+  let shownMap = "";
+  const apply = () => {
+    const { channel, brightness, contrast, map = "", last } = valuesOf(tools);
+    const filter = `${channel && `url(#${channel})`} brightness(${brightness}%) contrast(${contrast}%)`;
+    const untouched = !channel && brightness === "100" && contrast === "100";
+    document.querySelector("main").style.setProperty("--filter", untouched ? "none" : filter);
+    for (const visit of document.querySelectorAll(".last-visit")) visit.hidden = !last;
+    for (const element of document.querySelectorAll(".viewer")) {
+      if (!viewers.has(element) && element.offsetWidth) viewers.set(element, open(element));
+    }
+    if (map !== shownMap) for (const { lay } of viewers.values()) lay(map);
+    shownMap = map;
+    document.querySelector("#legend").hidden = !map;
+  };
+  const remember = () => history.replaceState({ tools: valuesOf(tools) }, "");
+  fill(tools, history.state?.tools ?? {});
+  tools.addEventListener("input", ({ target }) => (apply(), target.type === "range" || remember()));
+  tools.addEventListener("change", remember);
+  tools.addEventListener("reset", () => setTimeout(() => (apply(), remember())));
+  apply();
+}
+
+export function viewerKeys(cycle) {
+  const next = (name) => () => cycle(document.querySelector(`#tools [name=${name}]`)?.closest(".choice"));
+  return { v: next("channel"), h: next("map"), l: next("last") };
 }
