@@ -32,7 +32,6 @@ from app.api.problems import answer_with_problems, documented
 from app.pipeline.service import Service
 from app.pipeline.submission import Priority
 from app.screening.scope import NOT_A_DEVICE
-from app.web import figures as figures_page
 from app.web import serve_pages
 
 
@@ -70,5 +69,4 @@ def create_app(service: Service) -> FastAPI:
         app.include_router(door.router)
     serve_docs(app)
     serve_pages(app)
-    app.include_router(figures_page.router)
     return app

@@ -31,6 +31,7 @@ async def _selection(
     until: Annotated[str, Query(description="The last day of a visit.")] = "",
     search: Annotated[str, Query(description="The start of an eye's or patient's id.")] = "",
     after: Annotated[str, Query(description="The `next` of the page before.")] = "",
+    clinic: Annotated[str, Query(description="Where the visit's first image was taken.")] = "",
 ) -> Selection:
     text = parse_id("search", search)
     first, last = parse_moment("since", since), parse_moment("until", until)
@@ -43,6 +44,7 @@ async def _selection(
         until=day_of(last) if last else None,
         search=text,
         after=after or None,
+        clinic=parse_id("clinic", clinic),
     )
 
 

@@ -61,6 +61,7 @@ class Selection:
     search: str | None = None
     """The start of an eye's or a patient's id."""
     after: str | None = None
+    clinic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,8 @@ def _of_rank(
     # The site is left out where it can be, so that the database starts from the few that match.
     where = few or [VisitRow.site == selection.site]
     query = select(VisitRow).where(*where, VisitRow.priority == priority).limit(limit)
+    if selection.clinic:
+        query = query.where(VisitRow.clinic == selection.clinic)
     if selection.after:
         reached, day, visit_id = _parse_cursor(selection.after)
         if priority < reached:

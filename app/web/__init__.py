@@ -5,7 +5,7 @@ import mimetypes
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from app.web import pages, sign_in
+from app.web import figures, pages, sign_in
 from app.web.refusals import answer_browsers_with_pages
 
 
@@ -20,6 +20,6 @@ def serve_pages(app: FastAPI) -> None:
         mimetypes.add_type(kind, suffix)
     app.mount("/static/leaflet", StaticFiles(packages=[("app.web", "vendor/leaflet")]))
     app.mount("/static", StaticFiles(packages=[("app.web", "static")]))
-    for door in (pages, sign_in):
+    for door in (pages, figures, sign_in):
         app.include_router(door.router, include_in_schema=False)
     answer_browsers_with_pages(app)

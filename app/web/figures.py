@@ -14,9 +14,10 @@ from app.api.figures import Asked
 from app.records.figures import Grouping, Period, read_figures
 from app.records.keys import clinics
 from app.screening.figures import Figures
-from app.web.rendering import PageRoute, render
+from app.web.refusals import PageRoute
+from app.web.rendering import render
 
-router = APIRouter(route_class=PageRoute, include_in_schema=False)
+router = APIRouter(route_class=PageRoute)
 
 _MOST_MONTH_LABELS = 6
 

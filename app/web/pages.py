@@ -10,7 +10,7 @@ from app.api import eyes, grading, worklist
 from app.api.access import Clinician, Grader, Serving, Station, authenticate
 from app.records.charts import emptied_fellows, read_chart
 from app.records.grading import MAX_COUNTED, note_showing
-from app.records.keys import Caller
+from app.records.keys import Caller, clinics
 from app.records.patients import patient_report, patient_visits
 from app.records.reports import site_visit
 from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
@@ -51,7 +51,10 @@ def visits(request: Request, selection: worklist.Selected, service: Serving) -> 
         "recommendation": selection.recommendation,
         "since": selection.since,
         "until": selection.until,
+        "clinic": selection.clinic,
     }
+    with service.database.reading() as session:
+        names = {*clinics(session, service.settings, selection.site), selection.clinic or ""}
 
     def query(**changes: object) -> str:
         return query_of(**filters | changes)
@@ -62,6 +65,7 @@ def visits(request: Request, selection: worklist.Selected, service: Serving) -> 
         page=worklist.patients(selection, service),
         selection=selection,
         query=query,
+        clinics=sorted(names - {""}),
         tab_chosen=bool(request.query_params.get("show")),
     )
 

@@ -5,6 +5,8 @@ import pytest
 from sqlalchemy import event
 
 from app.records import patient_list, worklist
+from app.records.keys import create_key
+from app.screening.roles import Role
 from tests.clinician import Clinician
 from tests.pictures import photograph
 
@@ -60,6 +62,8 @@ def test_pages_hold_each_visit_once(clinic, doctor, show, limit):
 
 @pytest.mark.sqlite
 def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
+    for seed, side in enumerate("LR", 20):
+        clinic.screen(photograph(seed), patient_id="P1", laterality=side)
     engine, queries = clinic.database.engine, set()
     event.listen(engine, "before_cursor_execute", lambda *call: queries.add(call[2:4]))
     for filters in ({}, {"show": "all", "after": "0_2025-02-01_1"}, {"since": "2025-02-01"}):
@@ -119,3 +123,12 @@ def test_two_people_with_one_id_have_a_row_each(clinic):
     rows = clinic.get("/v1/worklist/patients").json()["patients"]
     assert [len(row["visits"]) for row in rows] == [1, 1]
     assert "P-R" not in clinic.get("/eyes/P-L").text
+
+
+def test_the_clinic_filter(clinic, doctor):
+    with clinic.database.writing() as session:
+        key = create_key(session, "van", Role.STATION, clinic="Harbour")
+    sent = {"files": {"image": photograph(9)}, "data": {"eye_id": "docked"}}
+    clinic.client.post("/v1/screen", **sent, headers={"Authorization": f"Bearer {key}"})
+    assert doctor.worklist(clinic="Harbour") == ["docked"]
+    assert '"Harbour" selected' in doctor.get("/worklist", clinic="Harbour").text

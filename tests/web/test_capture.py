@@ -78,6 +78,7 @@ def test_a_wrong_side_or_id_is_put_right_in_one_press(server, site, page):
 
 
 def test_a_day_belongs_to_one_patient_and_can_be_corrected(server, site, page):
+    page.get_by_label("Photographer").fill("Pia")
     page.get_by_label("Day, if not today").fill("2025-03-04")
     expect(page.locator("#day")).to_contain_text("4 Mar 2025")
     expect(pick(page, "left", "a.jpg", photograph())).to_contain_text("taken on 4 Mar 2025")
@@ -89,6 +90,7 @@ def test_a_day_belongs_to_one_patient_and_can_be_corrected(server, site, page):
     expect(pick(page, "left", "b.jpg", photograph(1))).to_contain_text("Good")
     today = page.locator("#capture").get_attribute("data-today")
     assert server.report("P2-L", site)["visit"]["date"] == today
+    assert "Pia" in server.get("/v1/figures", site=site, by="photographer").text
 
 
 def test_the_image_of_the_other_side_is_the_one_marked(server, site, page):
