@@ -29,6 +29,7 @@ def make_history(clinic, patient, seed=0, site="default"):
         )
     ]
     doctor = Clinician(clinic, site)
+    assert doctor.post(f"/v1/grading/{doctor.next_case()['case_id']}/skip", {}).is_success
     assert doctor.grade(doctor.next_case()).is_success
     assert doctor.post(f"{first_image(last)}/withdraw", {"reason": f"not {patient}"}).is_success
     assert doctor.review(f"{patient}-L", "refer", note=f"note on {patient}").is_success

@@ -24,7 +24,7 @@ from tests.releases.record import baseline_dicom
 
 EMPTIED = {
     *("eyes", "visits", "revisions", "images", "results", "sources", "outbox", "imports"),
-    *("reviews", "blind_grades", "openings", "corrections", "instances", "counts"),
+    *("reviews", "blind_grades", "skips", "openings", "corrections", "instances", "counts"),
 }
 KEPT = {"audit", "keys", "sessions", "bundles", "secrets", "erased", "bookmarks", "alembic_version"}
 
