@@ -77,6 +77,7 @@ _templates.globals.update(
     eye_name=eye_name,
     who_is=who_is,
     proposed=review_form.proposed,
+    only_mild=review_form.only_mild,
     record_of=review_form.record_of,
     heatmaps=review_form.heatmaps,
     CLINICIANS_TITLES=CLINICIANS_TITLES,

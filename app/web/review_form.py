@@ -8,6 +8,7 @@ from app.exchange import wording
 from app.records.charts import Chart
 from app.screening.assessment import OBSCURED_MAP
 from app.screening.findings import Label
+from app.screening.recommendation import Recommendation
 from app.screening.review import CLINICIANS_REASONS
 
 
@@ -36,6 +37,14 @@ def proposed(chart: Chart, disease: str) -> str | None:
         Label.SUSPICIOUS if any(reason.code == disease for reason in report.reasons) else None,
     ]
     return max(filter(None, labels), key=list(Label).index, default=unanswered)
+
+
+def only_mild(chart: Chart) -> bool:
+    """Whether the models call the retinopathy mild, and no image or clinician says it is worse."""
+    report = chart.report
+    codes = {reason.code for reason in report.reasons}
+    worse = report.review or chart.flagged or report.recommendation is Recommendation.REFER
+    return "mild_retinopathy" in codes and not worse
 
 
 def record_of(chart: Chart) -> dict[str, object]:

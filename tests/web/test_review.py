@@ -176,6 +176,16 @@ def test_no_referral_beside_a_disease_is_asked_about_and_text_stays_text(server,
     assert "\n\"'=1+<img" in download(page, "Export CSV").decode()
 
 
+def test_a_mild_consensus_with_one_severe_image_is_asked_about(server, site, person):
+    grades = ("severe", "none", "mild", "mild")
+    server.screen(*(photograph(n, grade=g) for n, g in enumerate(grades)), eye_id="e", site=site)
+    assert server.report("e", site)["consensus"]["diabetic_retinopathy"]["grade"] == "mild"
+    page = person("/eyes/e", "clinician", viewport={"width": 1440, "height": 1400})
+    shown(page, 4)
+    press(page, "n", "Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("retinopathy")
+
+
 def test_an_image_that_was_not_shown_is_not_signed_as_good(server, site, person, patient):
     image = patient("P")
     page = person("/", "clinician")
