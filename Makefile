@@ -2,6 +2,7 @@ PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
 DATA ?= $(RETINA_TEST_DATA)
+START ?= models
 LEAFLET := 1.9.4
 SWAGGER_UI := 5.36.0
 
@@ -34,8 +35,11 @@ format: install ## Format, fix what can be fixed, then lint
 	@$(MAKE) --no-print-directory lint
 
 models: install ## Rebuild models/ and its card's figures from the public sets in DATA
-	$(BIN)/retina-lab train shipped --data '$(DATA)' --out models
-	$(BIN)/retina-lab measure --data '$(DATA)' --models models --card models/MODEL_CARD.md
+	$(BIN)/retina-lab train shipped --data '$(DATA)' --models '$(START)' --out runs/models
+	$(BIN)/retina-lab measure --data '$(DATA)' --models runs/models --start '$(START)' \
+	  --card models/MODEL_CARD.md
+	rm -f models/*.onnx models/*.safetensors
+	cp runs/models/* models/
 
 bench: install ## Time the service beside its rival, on the public sets in DATA
 	$(INSTALL) --quiet -e '.[bench]'

@@ -22,9 +22,9 @@ from training.data.cohort import Case
 from training.data.public import read_public
 from training.evaluation.card.diseases import DISC, EXUDATES, MODERATE, SETS
 from training.evaluation.card.reader import Reader, picture
-from training.networks.building import MODELS
 from training.progress import tracked
 from training.recipes.loading import load_recipe
+from training.train.runs import MODELS
 
 _EPOCHS, _BATCH, _TOP_PLACES = 12, 16, 6
 _QUESTIONS = [

@@ -1,10 +1,10 @@
 """`retina-lab evaluate`."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,10 +15,6 @@ from app.screening.refusal import Refusal
 from app.settings import DEFAULT_SITE
 from training.cli import options
 from training.progress import note
-
-if TYPE_CHECKING:
-    from app.inference.bundle import Bundle
-    from training.evaluation.predictions import Prediction
 
 
 def evaluate(
@@ -41,7 +37,7 @@ def evaluate(
     with options.needing("lab"):
         from training.cli.output import show_scores
         from training.evaluation import predictions as paired
-        from training.evaluation.examination import examine_table
+        from training.evaluation.plots import roc_figure
         from training.evaluation.scores import score
 
         coding = Coding.parse(columns or (), values or ())
@@ -56,16 +52,11 @@ def evaluate(
             answered = paired.of_table(table, theirs)
         else:
             with options.open_examiner(models) as examiner:
-                rulebook = examiner.rulebook
-                table = options.read_table(labels, rulebook.diseases, images, columns, values)
-                table = chosen(table, split, rulebook.diseases)
-                examined = examine_table(examiner, table)
-            answered = [paired.of_bundle(each, rulebook, site) for each in examined]
-            warn_of_seen(examiner.networks.bundle, answered)
+                diseases = list(examiner.rulebook.diseases)
+                table = options.read_table(labels, diseases, images, columns, values)
+                answered = paired.predict(examiner, table := chosen(table, split, diseases), site)
         scores = score(answered, table.diseases)
         if plot:
-            from training.evaluation.plots import roc_figure
-
             curves = {name: {"": paired.answers(answered, name)} for name in table.diseases}
             gate = {"poor quality": {"": paired.gate_answers(answered)}} if scores["gate"] else {}
             roc_figure(curves | gate).savefig(plot)
@@ -73,13 +64,6 @@ def evaluate(
         print(json.dumps(scores, allow_nan=False))
     else:
         show_scores(scores)
-
-
-def warn_of_seen(bundle: "Bundle", predictions: "Sequence[Prediction]") -> None:
-    from training.data.seen import Seen
-
-    if seen := Seen.of(bundle).people([each.case for each in predictions]):
-        note(f"The bundle was trained on {len(seen)} of these patients, which flatters it.")
 
 
 def chosen(table: LabelTable, split: Split | None, diseases: Collection[str]) -> LabelTable:

@@ -41,8 +41,8 @@ def measure(
         again = retrain and not validation and "model" in bundle.manifest.gate.recipe
         origin = options.open_bundle(start) if start else bundle
         parts = [f"Measured on weights `{bundle.manifest.weights_id}`, and {split} images.\n"]
-        for title, figures in sections(reader, origin if again else None).items():
-            if rows := [[f.what, f.measured_on, f.shown, str(f.n)] for f in figures() if f.n]:
+        for title, figures in sections(reader, origin if again else None):
+            if rows := [[f.what, f.measured_on, f.shown, str(f.n)] for f in figures if f.n]:
                 header = ["what", "measured on", "figure (95% interval)", "n"]
                 parts.append(f"### {title}\n\n{markdown([header, *rows])}")
                 print(parts[-1], flush=True)

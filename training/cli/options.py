@@ -2,41 +2,27 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from app.cli.failures import explained, load_settings
 from app.exchange.coding import Coding
 from app.exchange.labels import LabelTable, read_labels
+from app.inference.bundle import SHIPPED, Bundle
+from app.pipeline.examiner import Examiner
 from app.screening.refusal import Refusal
 from training.progress import note
 
-if TYPE_CHECKING:
-    from app.inference.bundle import Bundle
-    from app.pipeline.examiner import Examiner
-
-_TABLE = "Reading the table"
+_of_table = partial(typer.Option, rich_help_panel="Reading the table")
+_COLUMN = "Rename a column: DR=diabetic_retinopathy"
+_MAP = "Explain values: glaucoma:0=absent,1=suspicious,2=present"
 Labels = Annotated[Path, typer.Argument(help="The label table: CSV, TSV or xlsx.")]
-Images = Annotated[
-    Path | None,
-    typer.Option(help="The images' folder, if not the table's.", rich_help_panel=_TABLE),
-]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--column", help="Rename a column: DR=diabetic_retinopathy", rich_help_panel=_TABLE
-    ),
-]
-Values = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--map",
-        help="Explain values: glaucoma:0=absent,1=suspicious,2=present",
-        rich_help_panel=_TABLE,
-    ),
-]
+Images = Annotated[Path | None, _of_table(help="The images' folder, if not the table's.")]
+Columns = Annotated[list[str] | None, _of_table("--column", help=_COLUMN)]
+Values = Annotated[list[str] | None, _of_table("--map", help=_MAP)]
 Models = Annotated[
     Path | None, typer.Option(help="The bundle. By default RETINA_MODELS, or else the shipped one.")
 ]
@@ -87,18 +73,14 @@ def read_table(
     return table
 
 
-def open_bundle(models: Path | None) -> "Bundle":
-    from app.inference.bundle import SHIPPED, Bundle
-
+def open_bundle(models: Path | None) -> Bundle:
     return Bundle.open(models or load_settings().models or SHIPPED)
 
 
-def say_written(bundle: "Bundle") -> None:
+def say_written(bundle: Bundle) -> None:
     print(f"Wrote bundle {bundle.id}. Serve it with RETINA_MODELS={bundle.folder}")
 
 
-def open_examiner(models: Path | None) -> "closing[Examiner]":
-    from app.pipeline.examiner import Examiner
-
+def open_examiner(models: Path | None) -> closing[Examiner]:
     settings = load_settings()
     return closing(Examiner(settings.model_copy(update={"models": models or settings.models})))

@@ -10,7 +10,7 @@ from app.exchange.coding import Split
 from app.screening.refusal import Refusal
 from app.settings import DEFAULT_SITE
 from training.cli import options
-from training.cli.evaluate import chosen, warn_of_seen
+from training.cli.evaluate import chosen
 
 
 def selective_eating(
@@ -29,8 +29,8 @@ def selective_eating(
 ) -> None:
     """Compare a bundle's detectors on good, mixed and poor images, as DLIFS does."""
     with options.needing("lab"), options.open_examiner(models) as examiner:
-        from training.evaluation.examination import examine_table, past_the_gate
-        from training.evaluation.predictions import answers, of_bundle
+        from training.evaluation.plots import roc_figure
+        from training.evaluation.predictions import answers, predict
         from training.evaluation.selective_eating import by_quality, study
 
         rulebook = examiner.rulebook
@@ -39,18 +39,12 @@ def selective_eating(
         if not table.diseases or (labelled_quality and "quality" not in table.columns):
             wanted = "quality" if table.diseases else " or ".join(rulebook.diseases)
             raise Refusal("missing_column", f"{labels.name} has no column {wanted}.")
-        examined = past_the_gate(examiner, examine_table(examiner, table))
-        predictions = [of_bundle(each, rulebook, site) for each in examined]
-        warn_of_seen(examiner.networks.bundle, predictions)
+        predictions = predict(examiner, table, site, even_poor=True)
         groups = by_quality(predictions, labelled_quality)
-        found = study(groups, table.diseases) | {"left_out": len(examined) - len(groups["mixed"])}
+        found = study(groups, table.diseases)
+        found["left_out"] = len(predictions) - len(groups["mixed"])
         if plot:
-            from training.evaluation.plots import roc_figure
-
-            curves = {
-                disease: {name: answers(group, disease) for name, group in groups.items()}
-                for disease in table.diseases
-            }
+            curves = {d: {n: answers(g, d) for n, g in groups.items()} for d in table.diseases}
             roc_figure(curves).savefig(plot)
     if as_json:
         print(json.dumps(found, allow_nan=False))

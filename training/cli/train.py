@@ -1,18 +1,19 @@
 """`retina-lab train`."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from app.exchange.coding import Split
 from app.exchange.labels import LabelTable
+from app.inference.bundle import Bundle
+from app.screening.refusal import Refusal
+from app.settings import DEFAULT_SITE
 from training.cli import options
-
-if TYPE_CHECKING:
-    from app.inference.bundle import Bundle
 
 
 def train(
@@ -24,12 +25,7 @@ def train(
         Path, typer.Option(help="The label table. For `shipped`, also a folder of public sets.")
     ],
     out: Annotated[Path, typer.Option(help="Where to write the bundle.")],
-    models: Annotated[
-        Path | None,
-        typer.Option(
-            help="The bundle to start from. By default RETINA_MODELS, or the shipped one."
-        ),
-    ] = None,
+    models: options.Models = None,
     work: options.Work = Path("runs"),
     changes: options.Changes = None,
     as_json: options.Json = False,
@@ -37,7 +33,7 @@ def train(
     columns: options.Columns = None,
     values: options.Values = None,
 ) -> None:
-    """Train, export and write a bundle. Run it again to go on after an interruption."""
+    """Train networks into a copy of a bundle. Run it again to go on after an interruption."""
     with options.needing("train"):
         from training.data.public import table_of
         from training.recipes.loading import load_recipe
@@ -51,8 +47,7 @@ def train(
         labels = table_of(data, work) if chosen.kind == "shipped" else data
         table = options.read_table(labels, chosen.diseases, images, columns, values, chosen.columns)
         runs = plan(chosen, table, work, start)
-        if chosen.kind != "shipped":
-            check_free(out, [run.folder.name for run in runs])
+        check_free(out, [run.folder.name for run in runs])
         if bundle := train_bundle(runs, start, out):
             # The public sets' test split is for `measure` alone, so that no choice is made on it.
             tested = () if chosen.kind == "shipped" else runs[0].splits[Split.TEST]
@@ -61,26 +56,18 @@ def train(
             _show(bundle, {"before": before, "test": _scores(bundle, test)}, as_json)
 
 
-def _scores(bundle: "Bundle", test: LabelTable) -> dict[str, Any] | None:
+def _scores(bundle: Bundle, test: LabelTable) -> dict[str, Any] | None:
     """As the service reads the images."""
-    from app.screening.refusal import Refusal
-    from app.settings import DEFAULT_SITE
-    from training.evaluation.examination import examine_table
-    from training.evaluation.predictions import of_bundle
+    from training.evaluation.predictions import predict
     from training.evaluation.scores import score
 
-    with options.open_examiner(bundle.folder) as examiner:
-        examined = examine_table(examiner, test) if test.images else []
-    predictions = [of_bundle(each, examiner.rulebook, DEFAULT_SITE) for each in examined]
-    try:
-        return score(
-            predictions, [name for name in test.diseases if name in bundle.manifest.diseases]
-        )
-    except Refusal:
-        return None
+    with options.open_examiner(bundle.folder) as examiner, suppress(Refusal):
+        diseases = [name for name in test.diseases if name in bundle.manifest.diseases]
+        return score(predict(examiner, test, DEFAULT_SITE), diseases)
+    return None
 
 
-def _show(bundle: "Bundle", scores: dict[str, Any], as_json: bool) -> None:
+def _show(bundle: Bundle, scores: dict[str, Any], as_json: bool) -> None:
     from training.cli.output import show_scores
 
     if as_json:

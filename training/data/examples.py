@@ -26,11 +26,8 @@ class Examples:
         self.cache, self.recipe, self.sampler = cache, recipe, Sampler(cases, recipe)
         self.cases, self.batches = self.sampler.cases, self.sampler.batches
         view = recipe.view
-        self.grafts = (
-            Grafts(self.cases, cache, widened(view, _MARGIN))
-            if isinstance(view, LandmarkView)
-            else None
-        )
+        cut = widened(view, _MARGIN) if isinstance(view, LandmarkView) else None
+        self.grafts = Grafts(self.cases, cache, cut) if cut else None
 
     @property
     def labels(self) -> np.ndarray:
@@ -72,12 +69,9 @@ class Examples:
         return (self.cache.view(case, self.recipe.view) for case in self.cases)
 
     def drawn(self, batches: int) -> Iterator[dict[str, Any]]:
-        """Augmented as in training, but the same every time."""
-        rng, wanted = np.random.default_rng(0), batches
-        while wanted > 0:
-            epoch = self.batches(rng)[:wanted]
-            wanted -= len(epoch)
-            yield from (self[draw] for batch in epoch for draw in batch)
+        """At most an epoch, augmented as in training, but the same every time."""
+        epoch = self.batches(np.random.default_rng(0))
+        return (self[draw] for batch in epoch[:batches] for draw in batch)
 
     def _uncropped(self, case: Case) -> View:
         """Where the view crops the image's sides, keep them, to crop at random."""

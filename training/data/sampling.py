@@ -30,12 +30,10 @@ class Sampler:
         # Neither the order of a table's rows nor those that are not drawn change a run.
         cases = sorted(cases, key=lambda case: case.fingerprint)
         sources, weights = recipe.mix or [Source(share=1)], []
-        by_source = grouped(
-            cases, lambda c: next((n for n, s in enumerate(sources) if _in(c, s)), -1)
-        )
+        ranks = [next((n for n, s in enumerate(sources) if _in(c, s)), None) for c in cases]
         for number, source in enumerate(sources):
-            own = [_relabelled(case, source) for case in by_source.get(number, []) if source.share]
-            own = [case for case in own if _teaches(case, source, recipe)]
+            own = [_relabelled(c, source) for c, n in zip(cases, ranks, strict=True) if n == number]
+            own = [case for case in own if source.share and _teaches(case, source, recipe)]
             self.cases += own
             weights += _weights(own, source) if recipe.mix else [1.0] * len(own)
         self.weights = np.array(weights) / (sum(weights) or 1)
@@ -99,20 +97,18 @@ def _teaches(case: Case, source: Source, recipe: NetworkRecipe) -> bool:
     if isinstance(recipe.view, LandmarkView) and not case.sighting.landmarks:
         return False
     # An eye with no label can still teach agreement, where a source asks for it by name.
-    labelled = recipe.diseases.keys() & case.image.labels.keys() or (
-        recipe.agreement and source.where
-    )
-    return bool(labelled) and not (recipe.good_only and case.poor)
+    labelled = recipe.diseases.keys() & case.image.labels.keys()
+    wanted = labelled or (recipe.agreement and source.where)
+    return bool(wanted) and not (recipe.good_only and case.poor)
 
 
 def _weights(cases: list[Case], source: Source) -> list[float]:
     """An eye with many images counts for more than an eye with one, but not in proportion."""
     images = Counter(case.image.eye for case in cases)
     weights = [images[case.image.eye] ** -0.7 for case in cases]
-    kinds = [
-        tuple(c.image.labels.get(name, c.cell(name)) for name in source.balance) for c in cases
-    ]
-    totals: dict[tuple[str, ...], float] = {}
+    rows = [case.image.cells | case.image.labels for case in cases]
+    kinds = [tuple(row.get(name) for name in source.balance) for row in rows]
+    totals: dict[object, float] = {}
     for kind, weight in zip(kinds, weights, strict=True):
         totals[kind] = totals.get(kind, 0) + weight
     return [source.share * w / totals[k] / len(totals) for k, w in zip(kinds, weights, strict=True)]

@@ -9,13 +9,16 @@ from app.exchange.coding import LABELS, Coding
 from app.exchange.image_rows import open_table
 from app.exchange.labels import GENERAL_COLUMNS, LabelledImage, LabelTable
 from app.exchange.sheets import row_faults
+from app.pipeline.examiner import Examiner
 from app.screening.findings import Label
 from app.screening.refusal import Refusal
 from app.screening.rulebook import Rulebook
 from training.data.cohort import Case, distinct_cases
+from training.data.seen import Seen
 from training.data.splits import grouped
-from training.evaluation.examination import ExaminedCase
+from training.evaluation.examination import ExaminedCase, examine_table, past_the_gate
 from training.evaluation.metrics import Answer
+from training.progress import note
 
 _PAPER_DISEASES = ("macular_edema", "diabetic_retinopathy", "glaucoma")
 
@@ -30,7 +33,17 @@ class Prediction:
     rejection: str | None = None
 
 
-def of_bundle(examined: ExaminedCase, rulebook: Rulebook, site: str) -> Prediction:
+def predict(
+    examiner: Examiner, table: LabelTable, site: str, even_poor: bool = False
+) -> list[Prediction]:
+    examined = examine_table(examiner, table)
+    if seen := Seen.of(examiner.networks.bundle).people([each.case for each in examined]):
+        note(f"The bundle was trained on {len(seen)} of these patients, which flatters it.")
+    examined = past_the_gate(examiner, examined) if even_poor else examined
+    return [_of_bundle(each, examiner.rulebook, site) for each in examined]
+
+
+def _of_bundle(examined: ExaminedCase, rulebook: Rulebook, site: str) -> Prediction:
     outcome = examined.outcome
     if isinstance(outcome, Refusal):
         return Prediction(examined.case, rejection=outcome.message)

@@ -1,7 +1,7 @@
 """TrustDetector's Tables 2 to 4: variants of one recipe, each over several seeds."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
@@ -29,47 +29,36 @@ _BASELINES = {
     "ConvNeXt V2": "convnextv2_tiny.fcmae_ft_in22k_in1k",
 }
 _WEIGHTS = [(0.2, 0.05), (0.2, 0.1), (0.2, 0.2), (0.1, 0.1), (0.3, 0.1)]
-
-
-@dataclass(frozen=True)
-class PaperTable:
-    split: Split
-    rows: dict[str, dict[str, Any]]
-    """How each row changes the recipe."""
-
-
-TABLES = {
-    2: PaperTable(
-        Split.TEST,
-        {name: _PLAIN | {"backbone": backbone} for name, backbone in _BASELINES.items()}
-        | {"TrustDetector": {}},
-    ),
-    3: PaperTable(
-        Split.TEST,
-        {"TrustDetector": {}, "without EyeCon": {"alpha": 0.0}, "without Rank": {"beta": 0.0}},
-    ),
-    4: PaperTable(
-        Split.VALIDATION, {f"α {a}, β {b}": {"alpha": a, "beta": b} for a, b in _WEIGHTS}
-    ),
+_ABLATIONS: Any = {
+    "TrustDetector": {},
+    "without EyeCon": {"alpha": 0.0},
+    "without Rank": {"beta": 0.0},
 }
+TABLES: dict[int, dict[str, dict[str, Any]]] = {
+    2: {name: _PLAIN | {"backbone": own} for name, own in _BASELINES.items()}
+    | {"TrustDetector": {}},
+    3: _ABLATIONS,
+    4: {f"α {a}, β {b}": {"alpha": a, "beta": b} for a, b in _WEIGHTS},
+}
+"""How each row changes the recipe."""
 
 
 def run_table(
     number: int, recipe: Recipe, table: LabelTable, seeds: int, work: Path
 ) -> dict[str, Any]:
     """All runs share one split. A run that another table has finished is not trained again."""
-    paper = TABLES[number]
+    split = Split.VALIDATION if number == 4 else Split.TEST
     (run,) = plan(recipe, table, work)
-    if not run.splits[paper.split]:
-        raise Refusal("empty_split", f"Table {number} needs images in the {paper.split} split.")
+    if not run.splits[split]:
+        raise Refusal("empty_split", f"Table {number} needs images in the {split} split.")
     rows = {}
-    for name, changes in paper.rows.items():
+    for name, changes in TABLES[number].items():
         variants = (changes | {"seed": run.recipe.seed + n} for n in range(seeds))
         runs = (replace(run, recipe=run.recipe.model_copy(update=each)) for each in variants)
-        trials = [_means(each)[paper.split] for each in runs]
+        trials = [_means(each)[split] for each in runs]
         rows[name] = {metric: _summary([trial[metric] for trial in trials]) for metric in MEANS}
-    images = len(run.splits[paper.split])
-    return {"table": number, "split": paper.split, "images": images, "seeds": seeds, "rows": rows}
+    images = len(run.splits[split])
+    return {"table": number, "split": split, "images": images, "seeds": seeds, "rows": rows}
 
 
 def _means(run: Run) -> dict[str, Means]:

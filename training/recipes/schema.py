@@ -1,4 +1,4 @@
-"""What a recipe may say."""
+"""What a recipe may say. docs/recipes.md explains each key."""
 
 from collections.abc import Iterator
 from typing import Annotated, Literal, Self, TypeAlias
@@ -43,11 +43,8 @@ class Output(Section):
     title: str
     positive_means: str
     looked_at: str | None = None
-    """By default the network's."""
     kind: OutputKind | None = None
-    """By default binary. TrustDetector gives three classes where the labels have three."""
     rule: DecisionRule | None = None
-    """By default the network's."""
 
 
 def heads(outputs: dict[str, OutputKind]) -> dict[str, int]:
@@ -64,37 +61,24 @@ class Source(Section):
 
     share: NonNegativeFloat
     where: dict[Column, list[str]] = {}
-    """The values that its row must have in these columns."""
     balance: list[Column] = []
-    """Each combination of values in these columns is drawn equally often."""
     labels: dict[Column, Label] = {}
-    """Labels that differ from the eye's, because the view shows only part of the eye."""
 
 
 class Augmentation(Section):
     """Besides flips both ways, and a random crop where the image is wider than its view."""
 
     rotation: NonNegativeFloat = 0
-    """Up to this many degrees, either way."""
     zoom: NonNegativeFloat = 0
-    """The standard deviation of the scale's logarithm."""
     shift: NonNegativeFloat = 0
-    """The standard deviation, as a share of the view."""
     brightness: tuple[PositiveFloat, PositiveFloat] = (1, 1)
-    """The range of the factor. All that follow are shares of the images."""
     brightness_probability: Share = 1
     other_camera: Share = 0
-    """Another light, tone, resolution, noise and compression."""
     two_lasers: Share = 0
-    """An Optos's look, on conventional images."""
     dust: Share = 0
-    """On images that have that look. The rest give labels."""
     lesions: Share = 0
-    """Retinopathy, laid on Optos images that have none, and a quarter as often on others."""
     masses: Share = 0
-    """A tumour, laid on images that have no other abnormality."""
     faults: Share = 0
-    """For a gate: lids, lashes, blur and the other causes of a poor image."""
     not_a_retina: Share = 0
 
 
@@ -102,19 +86,15 @@ class Schedule(Section):
     epochs: PositiveInt
     batch_size: PositiveInt
     batches_per_epoch: PositiveInt | None = None
-    """A mix draws this many. With no mix, an epoch shows each image `copies` times."""
     copies: PositiveInt = 1
     learning_rate: PositiveFloat
     head_learning_rate: PositiveFloat | None = None
     warmup_epochs: NonNegativeFloat = 0
     decay: bool = True
-    """Along a cosine, to zero."""
     weight_decay: NonNegativeFloat = 0
     clip_norm: PositiveFloat | None = None
     patience: PositiveInt | None = None
-    """Stop once the validation loss has not fallen for this many epochs, and keep the best."""
     frozen: Share = 0
-    """The share of the backbone's layers, from the first, that do not learn."""
     seed: NonNegativeInt = 0
     workers: NonNegativeInt = 0
 
@@ -124,7 +104,6 @@ class Refinement(Section):
 
     epochs: PositiveInt
     rate: PositiveFloat
-    """Of the first pass's learning rates."""
     agreement: NonNegativeFloat | None = None
     frozen: Share | None = None
     mix: list[Source] | None = None
@@ -132,20 +111,14 @@ class Refinement(Section):
 
 class NetworkRecipe(Schedule):
     model: Literal["trustdetector", "dlifs", "gate", "places", "top_places", "disc"]
-    """The papers' two networks, or one of those in `networks/gate.py` and `registered.py`."""
     backbone: str
     pretrained: bool = True
     start_from_bundle: bool = False
-    """Go on from the weights of the starting bundle's network of this name and backbone."""
     shading: bool = False
-    """For `places`: show how bright each pixel is, as well as its local contrast."""
     mirror: bool = False
-    """Read each view in mirror image too, and average."""
     view: View
     close_up: LandmarkView | None = None
-    """A gate's second look."""
     camera: Camera | None = None
-    """For a second look at a disease, which only this kind of camera allows."""
 
     diseases: dict[Column, Output] = {}
     looked_at: str = "the whole image"
@@ -154,18 +127,13 @@ class NetworkRecipe(Schedule):
 
     mix: list[Source] = []
     leave_out: str | None = None
-    """A `set` to keep out of training, to measure on a camera that was never seen."""
     good_only: bool = False
-    """Leave out what the table calls poor, or else what the gate turns back, if it is asked."""
     augmentation: Augmentation
 
     alpha: NonNegativeFloat = 0
     beta: NonNegativeFloat = 0
-    """The weights of EyeCon and Rank."""
     agreement: NonNegativeFloat = 0
-    """Of the penalty where two pictures of an eye get different answers. A mix then draws pairs."""
     places: NonNegativeFloat = 0
-    """Of the loss on where lesions and masses lie."""
     refinement: Refinement | None = None
 
     calibrate: bool = False
@@ -209,7 +177,6 @@ class NetworkRecipe(Schedule):
 
 class Recipe(Section):
     kind: Literal["shipped", "trustdetector", "dlifs", "quick"]
-    """The built-in recipe that it is based on, which also decides how patients are split."""
     split_by: Literal["patient", "eye"] = "patient"
     train_on_unclear: bool = False
     test_share: Annotated[float, Field(ge=0, lt=1)] = 0.15

@@ -9,7 +9,7 @@ from app.screening.refusal import Refusal
 from training.recipes.loading import Keys, merged, read_keys
 from training.recipes.schema import heads
 from training.train.bundle import weights_file
-from training.train.runs import Start
+from training.train.runs import StartingWeights
 
 _ADAPTED = "; adapted to a clinic's own grades"
 _FORMAT_1: dict[str, Keys] = {
@@ -21,7 +21,7 @@ _FORMAT_1: dict[str, Keys] = {
 
 class Adaptation:
     def __init__(self, bundle: Bundle) -> None:
-        self.starts: dict[str, Start] = {}
+        self.starts: dict[str, StartingWeights] = {}
         self._sections: dict[str, Keys] = {}
         self._folder = bundle.folder
         self._served = bundle.manifest.diseases
@@ -35,7 +35,7 @@ class Adaptation:
                 kinds: Keys = {
                     n: output.get("kind") or "binary" for n, output in own["diseases"].items()
                 }
-                self.starts[name] = Start(
+                self.starts[name] = StartingWeights(
                     bundle.folder / weights, own["backbone"], tuple(heads(kinds))
                 )
                 self._sections[name] = own | {"diseases": self._outputs(spec, part)}

@@ -96,12 +96,6 @@ def derive_bundle(
         for name in [*spec.graphs, weights_file(spec.file)]
         if spec.file in folders or name in old.files
     ]
-    replaced = set(Bundle.open(out).manifest.files) if (out / MANIFEST).exists() else set()
     with TemporaryDirectory() as folder:
         files.append(Seen.of(start).adding(learnt).write(Path(folder)))
-        bundle = write_bundle(
-            out, gate, detectors, files, (), finder, {**old.reference, **reference}
-        )
-    for name in replaced - bundle.manifest.files.keys():
-        (out / name).unlink()
-    return bundle
+        return write_bundle(out, gate, detectors, files, (), finder, {**old.reference, **reference})

@@ -14,8 +14,7 @@ _LEAST_SLOPE = 0.1
 
 def calibrate(network: RegisteredDetector, validation: Examples) -> None:
     """Platt scaling, on validation images that are augmented as in training."""
-    batches = min(validation.recipe.batches_per_epoch or _MOST_BATCHES, _MOST_BATCHES)
-    drawn = [(example["image"], example["labels"]) for example in validation.drawn(batches)]
+    drawn = [(each["image"], each["labels"]) for each in validation.drawn(_MOST_BATCHES)]
     logits = logits_of(network, (image for image, _ in drawn))
     labels = dict(zip(network.heads, np.array([row for _, row in drawn]).T, strict=True))
     for row, (head, own) in enumerate(labels.items()):

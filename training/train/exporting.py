@@ -1,5 +1,6 @@
 """A fitted network as a bundle's files, and its part of the manifest."""
 
+from dataclasses import replace
 from itertools import islice
 
 from safetensors.torch import save_file
@@ -10,6 +11,7 @@ from app.inference.manifest import DetectorSpec, GateSpec
 from app.screening.findings import MODEL_GRADES, DecisionRule, Disease
 from training.networks.trunks import with_matrices
 from training.networks.whole_image import WholeImageNetwork
+from training.recipes.loading import Keys
 from training.recipes.schema import NetworkRecipe
 from training.train.bundle import weights_file
 from training.train.int8 import quantise_convolutions, quantise_matrices
@@ -35,18 +37,11 @@ def export_run(run: Run, network: nn.Module) -> GateSpec | DetectorSpec:
         quantise_matrices(file, int8)
     elif recipe.int8:
         quantise_convolutions(file, [e["image"] for e in examples.drawn(_RANGE_BATCHES)], int8)
-    shared = {
-        "file": file.name,
-        "int8_file": int8.name if recipe.int8 else None,
-        "view": recipe.view,
-        "recipe": recipe.model_dump(mode="json", exclude_defaults=True),
-    }
+    keys: Keys = {"file": file.name, "int8_file": int8.name if recipe.int8 else None}
+    keys |= {"view": recipe.view, "recipe": recipe.model_dump(mode="json", exclude_defaults=True)}
     if recipe.is_gate:
-        own = {"threshold": recipe.threshold, "close_up": recipe.close_up}
-        return GateSpec.model_validate(shared | own)
-    return DetectorSpec.model_validate(
-        shared | {"diseases": described(recipe), "camera": recipe.camera}
-    )
+        return GateSpec(**keys, threshold=recipe.threshold, close_up=recipe.close_up)
+    return DetectorSpec(**keys, diseases=described(recipe), camera=recipe.camera)
 
 
 def described(recipe: NetworkRecipe) -> dict[str, Disease]:
@@ -54,9 +49,7 @@ def described(recipe: NetworkRecipe) -> dict[str, Disease]:
     for name, output in recipe.diseases.items():
         rule = output.rule or DecisionRule(recipe.threshold, recipe.present_threshold)
         grades = rule.grade_thresholds or dict.fromkeys(MODEL_GRADES[1:], rule.threshold)
-        rule = DecisionRule(
-            rule.threshold, rule.present_threshold, grades if output.kind == "graded" else None
-        )
+        rule = replace(rule, grade_thresholds=grades if output.kind == "graded" else None)
         looked_at = output.looked_at or recipe.looked_at
         diseases[name] = Disease(output.title, looked_at, output.positive_means, rule)
     return diseases

@@ -6,20 +6,20 @@ import math
 import os
 import platform
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from accelerate import Accelerator, PartialState
 from accelerate.utils import broadcast_object_list, set_seed
-from numpy.random import Generator
 from torch import nn
 from torch.utils.data import DataLoader
 
 from app.pipeline.cpu import cpu_quota
 from app.screening.refusal import Refusal
+from training.data.examples import Examples
 from training.progress import note, tracked
 from training.recipes.schema import Schedule
 
@@ -27,14 +27,6 @@ Curves: TypeAlias = list[dict[str, float]]
 """Each epoch's mean losses, and its figures on the validation images."""
 VALIDATION_LOSS = "validation_loss"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
-
-
-class Batched(Protocol):
-    def batches(self, rng: Generator) -> list[list[Any]]:
-        """One epoch, as batches of keys."""
-
-    def __getitem__(self, key: Any, /) -> Mapping[str, Any]:
-        """One augmented example, as arrays and numbers, which its key decides."""
 
 
 def processes() -> PartialState:
@@ -45,7 +37,7 @@ def processes() -> PartialState:
 def fit(
     objective: nn.Module,
     trunk: nn.Module,
-    examples: Batched,
+    examples: Examples,
     schedule: Schedule,
     folder: Path,
     validate: Callable[[], dict[str, float]] = dict,
@@ -55,7 +47,8 @@ def fit(
     `folder` gets a checkpoint and a line of `curves.jsonl` after each epoch, and a run that finds
     a checkpoint there goes on from it.
     """
-    accelerator = Accelerator(mixed_precision=_precision(), cpu=processes().device.type == "cpu")
+    on_cpu = processes().device.type == "cpu"
+    accelerator = Accelerator(mixed_precision=_precision(), cpu=on_cpu)
     _use_the_cpu_well()
     layers = [layer for layer in trunk.modules() if list(layer.parameters(recurse=False))]
     frozen, patience = layers[: round(schedule.frozen * len(layers))], schedule.patience
@@ -64,14 +57,9 @@ def fit(
             weights.requires_grad = layer not in frozen
     inside = set(trunk.parameters())
     heads = [weights for weights in objective.parameters() if weights not in inside]
-    optimiser = torch.optim.AdamW(
-        [
-            {"params": list(trunk.parameters()), "lr": schedule.learning_rate},
-            {"params": heads, "lr": schedule.head_learning_rate or schedule.learning_rate},
-        ],
-        weight_decay=schedule.weight_decay,
-        fused=accelerator.device.type == "cpu",
-    )
+    groups: Any = [{"params": trunk.parameters(), "lr": schedule.learning_rate}, {"params": heads}]
+    rate = schedule.head_learning_rate or schedule.learning_rate
+    optimiser = torch.optim.AdamW(groups, rate, weight_decay=schedule.weight_decay, fused=on_cpu)
     objective.to(memory_format=torch.channels_last)
     peaks = [group["lr"] for group in optimiser.param_groups]
     curves = _resume(objective, optimiser, folder)
@@ -82,7 +70,11 @@ def fit(
             break
         rng = np.random.default_rng([schedule.seed, epoch])
         set_seed(int(rng.integers(2**31)), device_specific=True)
-        loader = _loader(examples, rng, accelerator, schedule.workers)
+        # Every process must take the same number of steps, and a batch is never split.
+        batches, count = examples.batches(rng), accelerator.num_processes
+        batches += (batches * count)[: -len(batches) % count]
+        mine = batches[accelerator.process_index :: count]
+        loader = DataLoader(examples, batch_sampler=mine, num_workers=schedule.workers)  # type: ignore[arg-type,var-annotated]
         totals: dict[str, float] = {}
         model.train()
         for layer in frozen:
@@ -113,7 +105,9 @@ def fit(
         if accelerator.is_main_process:
             if patience and not _since_best(curves):
                 _write(objective.state_dict(), folder / "best.pt")
-            _save(objective, optimiser, curves, folder)
+            state = {"objective": objective.state_dict(), "optimiser": optimiser.state_dict()}
+            _write({**state, "curves": curves}, folder / "checkpoint.pt")
+            (folder / "curves.jsonl").write_text("".join(f"{json.dumps(c)}\n" for c in curves))
     accelerator.wait_for_everyone()
     accelerator.unwrap_model(model, keep_fp32_wrapper=False).cpu().eval()
     if patience:
@@ -150,16 +144,6 @@ def _rate(epoch: float, schedule: Schedule) -> float:
     return (1 + math.cos(math.pi * progress)) / 2 if schedule.decay else 1
 
 
-def _loader(
-    examples: Any, rng: Generator, accelerator: Accelerator, workers: int
-) -> DataLoader[Any]:
-    batches = examples.batches(rng)
-    # Every process must take the same number of steps, and a batch is never split.
-    batches += (batches * accelerator.num_processes)[: -len(batches) % accelerator.num_processes]
-    mine = batches[accelerator.process_index :: accelerator.num_processes]
-    return DataLoader(examples, batch_sampler=mine, num_workers=workers)
-
-
 def _resume(objective: nn.Module, optimiser: torch.optim.Optimizer, folder: Path) -> Curves:
     if not (folder / "checkpoint.pt").exists():
         return []
@@ -168,14 +152,6 @@ def _resume(objective: nn.Module, optimiser: torch.optim.Optimizer, folder: Path
     optimiser.load_state_dict(state["optimiser"])
     note(f"{folder.name} goes on after epoch {len(state['curves'])}.")
     return list(state["curves"])
-
-
-def _save(
-    objective: nn.Module, optimiser: torch.optim.Optimizer, curves: Curves, folder: Path
-) -> None:
-    state = {"objective": objective.state_dict(), "optimiser": optimiser.state_dict()}
-    _write({**state, "curves": curves}, folder / "checkpoint.pt")
-    (folder / "curves.jsonl").write_text("".join(json.dumps(line) + "\n" for line in curves))
 
 
 def _write(state: dict[str, Any], path: Path) -> None:

@@ -25,15 +25,6 @@ class ParityError(Exception):
     """The exported file does not answer as the network does."""
 
 
-class _Positional(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        return tuple(self.network(image).values())
-
-
 def export(network: nn.Module, samples: list[Pixels], path: Path, half: bool = True) -> float:
     """Write `network`, which maps uint8 NHWC images to named outputs, for any batch size.
 
@@ -46,7 +37,7 @@ def export(network: nn.Module, samples: list[Pixels], path: Path, half: bool = T
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Positional(network).eval(),
+            network,
             (images[[0, 0]],),
             input_names=["image"],
             output_names=list(expected),

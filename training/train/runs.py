@@ -1,8 +1,10 @@
 """One network's run: what it learns from, where it is kept, and its fitting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +20,7 @@ from training.data.examples import Examples
 from training.data.gate_examples import GateExamples
 from training.data.grafts import lesion_bits
 from training.data.splits import Splits
-from training.networks.building import MODELS
+from training.networks import registered, whole_image
 from training.networks.detector import Detector
 from training.networks.gate import GateNetwork, GateObjective
 from training.networks.objective import DlifsObjective, TrustObjective
@@ -27,19 +29,22 @@ from training.recipes.schema import NetworkRecipe
 from training.train.loop import VALIDATION_LOSS, fit
 from training.train.scoring import validation_figures
 
-_AFTER_FITTING = {
-    **dict.fromkeys(["workers", "mirror", "calibrate", "int8", "looked_at", "diseases"], True),
-    **dict.fromkeys(["threshold", "present_threshold"], True),
-    **{view: {"grid"} for view in ("view", "close_up")},
+MODELS: dict[str, Callable[[NetworkRecipe], Detector | GateNetwork]] = {
+    "trustdetector": whole_image.TrustDetector,
+    "dlifs": whole_image.Dlifs,
+    "gate": GateNetwork,
+    "places": registered.PlaceDetector,
+    "top_places": registered.TopPlacesDetector,
+    "disc": registered.DiscDetector,
 }
+_AFTER_FITTING: Any = {"view": {"grid"}, "close_up": {"grid"}, "workers": True, "mirror": True}
+_AFTER_FITTING |= dict.fromkeys(["calibrate", "int8", "threshold", "present_threshold"], True)
+_AFTER_FITTING |= dict.fromkeys(["looked_at", "diseases"], True)
 """A change to these keeps the checkpoint, and changes only what is exported."""
 _BY_HEAD = ("evidence.weight", "evidence.bias", "slope", "offset")
 
 
-@dataclass(frozen=True)
-class Start:
-    """Weights to go on from."""
-
+class StartingWeights(NamedTuple):
     file: Path
     backbone: str
     heads: tuple[str, ...]
@@ -51,7 +56,7 @@ class Run:
     recipe: NetworkRecipe
     splits: Splits
     cache: Cache
-    start: Start | None = None
+    start: StartingWeights | None = None
 
     def examples(self, split: Split, recipe: NetworkRecipe | None = None) -> Examples:
         """By default the last pass's."""
@@ -64,11 +69,9 @@ class Run:
         """Each is named for all that it learns from, so it never resumes another's checkpoint."""
         found, name = [], short_hash(self.start.file.read_bytes()) if self.start else ""
         for recipe in self.recipe.passes():
-            keys = recipe.model_dump_json(exclude=_AFTER_FITTING, exclude_defaults=True)  # type: ignore[arg-type]
+            keys = recipe.model_dump_json(exclude=_AFTER_FITTING, exclude_defaults=True)
             learnt = (self.examples(split, recipe) for split in (Split.TRAIN, Split.VALIDATION))
-            data = [
-                (list(map(_facts, e.cases)), e.sampler.weights.round(9).tolist()) for e in learnt
-            ]
+            data = [(list(map(_facts, e.cases)), e.sampler.weights.tolist()) for e in learnt]
             name = short_hash(f"{name}{keys}{recipe.outputs}{data}".encode())
             found.append((recipe, self.cache.work / f"{self.name}-{name}"))
         return found
@@ -87,9 +90,8 @@ class Run:
             assert isinstance(network, Detector)
             _load(network, self.start)
             if self.recipe.patience and network.heads.keys() <= set(self.start.heads):
-                before = validation_figures(network, self.examples(Split.VALIDATION))[
-                    VALIDATION_LOSS
-                ]
+                figures = validation_figures(network, self.examples(Split.VALIDATION))
+                before = figures[VALIDATION_LOSS]
         best = [self._pass(network, recipe, folder) for recipe, folder in self.passes][-1]
         if before < np.inf:
             note(f"{self.name}: validation loss {before:.3f} before, and {best:.3f} at best after.")
@@ -104,14 +106,8 @@ class Run:
             objective = DlifsObjective(network)
         else:
             objective = TrustObjective(network, examples.ratios, recipe)
-        curves = fit(
-            objective,
-            network.trunk,
-            examples,
-            recipe,
-            folder,
-            lambda: validation_figures(network, held_out),
-        )
+        validate = partial(validation_figures, network, held_out)
+        curves = fit(objective, network.trunk, examples, recipe, folder, validate)
         return min(line.get(VALIDATION_LOSS, 0) for line in curves)
 
     def _write_split(self) -> None:
@@ -133,7 +129,7 @@ def _facts(case: Case) -> object:
     return case.sighting, eye, sorted(image.labels.items()), image.grades, image.poor, mask, marks
 
 
-def _load(network: Detector, start: Start) -> None:
+def _load(network: Detector, start: StartingWeights) -> None:
     """A head that the weights lack starts afresh, or for a new grade from its disease's."""
     saved, state = load_file(start.file), network.state_dict()
     for key in saved.keys() & state.keys():

@@ -19,7 +19,7 @@ from training.networks.gate import GateNetwork, GateObjective
 from training.train.loop import VALIDATION_LOSS, processes
 
 T = TypeVar("T")
-_BATCH, _GATE_BATCHES = 8, 40
+_BATCH, _GATE_BATCHES = 8, 30
 
 
 @torch.no_grad()
@@ -43,9 +43,7 @@ def validation_figures(network: Detector | GateNetwork, examples: Examples) -> d
         return {}
     if isinstance(network, GateNetwork):
         objective, device = GateObjective(network), processes().device
-        drawn = map(
-            default_collate, _chunks(examples.drawn(min(_GATE_BATCHES, len(examples.cases))))
-        )
+        drawn = map(default_collate, _chunks(examples.drawn(_GATE_BATCHES)))
         totals = [sum(objective({k: v.to(device) for k, v in b.items()}).values()) for b in drawn]
         return {VALIDATION_LOSS: fmean(map(float, totals))}
     figures, losses = {}, []

@@ -5,16 +5,14 @@ from dataclasses import replace
 from statistics import fmean
 
 from app.exchange.coding import Split
-from app.imaging.views import see
 from app.inference.bundle import Bundle
-from app.inference.networks import working_landmarks
 from app.inference.runtime import Session
 from app.screening.findings import EDEMA, GLAUCOMA, OTHER_ABNORMALITY, RETINOPATHY
 from training.data.cohort import Case
 from training.data.splits import grouped
 from training.evaluation.card.diseases import DISC, accuracy
 from training.evaluation.card.figures import Figure, share
-from training.evaluation.card.reader import Reader, flagged, picture
+from training.evaluation.card.reader import Reader, flagged
 from training.recipes.schema import Recipe
 from training.train.path import finish, train_bundle
 from training.train.planning import plan
@@ -23,7 +21,7 @@ _CAMERAS = {"kim": "Kim", "acrima": "ACRIMA", "hygd": "HYGD"}
 
 
 def on_unseen_cameras(reader: Reader, start: Bundle) -> Iterator[Figure]:
-    aucs, rule = [], reader.bundle.manifest.diseases[GLAUCOMA].rule
+    aucs, rule = [], reader.diseases[GLAUCOMA].rule
     for source, title in _CAMERAS.items():
         (run,) = plan(_recipe(reader, GLAUCOMA, leave_out=source), reader.table, reader.work, start)
         network = run.fit()
@@ -41,13 +39,10 @@ def on_unseen_cameras(reader: Reader, start: Bundle) -> Iterator[Figure]:
 
 def folds(reader: Reader, start: Bundle) -> list[Reader]:
     """The bundle on the Optos eyes that it never learnt, and one that learnt those on the rest."""
-    swapped = tuple(
-        replace(image, split=Split.TEST if image.split is Split.TRAIN else Split.TRAIN)
-        if image.cells.get("set") == "optos"
-        else image
-        for image in reader.table.images
-    )
-    table, work = replace(reader.table, images=swapped), reader.work
+    swap = {split: Split.TEST if split is Split.TRAIN else Split.TRAIN for split in (*Split, None)}
+    images = reader.table.images
+    rows = (replace(i, split=swap[i.split]) if i.cells["set"] == "optos" else i for i in images)
+    table, work = replace(reader.table, images=tuple(rows)), reader.work
     runs = plan(_recipe(reader, OTHER_ABNORMALITY), table, work, start)
     other = train_bundle(runs, reader.bundle, work / "other-fold")
     assert other
@@ -57,46 +52,27 @@ def folds(reader: Reader, start: Bundle) -> list[Reader]:
 
 def on_tumours(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
     """An eye has what any of its gradable images has."""
-    eyes, poles, peripheries = [], [], []
+    other, diabetic, poles, peripheries = [], [], [], []
     for reader in readers:
+        looks = [d for d in reader.bundle.manifest.detectors if OTHER_ABNORMALITY in d.diseases]
+        pole, periphery = (reader.changed(detectors=own) for own in (looks[:1], looks[1:]))
         cases = [case for case in reader.left_out("optos") if reader.findings(case)]
         for eye in grouped(cases, lambda case: case.image.eye).values():
-            diagnosis, where = eye[0].cell("diagnosis"), eye[0].cell("tumour")
-            found = {n for case in eye for n, f in reader.findings(case).items() if flagged(f)}
-            eyes += [found] if diagnosis else []
-            if where in ("periphery", "none"):
-                poles += [_alone(reader, case, second=False) for case in eye]
+            if diagnosis := eye[0].cell("diagnosis"):
+                other.append(OTHER_ABNORMALITY in _found(reader, eye))
+                diabetic.append(bool(_found(reader, eye) & {RETINOPATHY, EDEMA}))
+            if eye[0].cell("tumour") in ("periphery", "none"):
+                poles += [bool(_found(pole, [case])) for case in eye]
             if "osteoma" in diagnosis:
-                peripheries.append(any(_alone(reader, case, second=True) for case in eye))
-    yield share(
-        "Tumour eyes sent to a person as another abnormality",
-        on,
-        [OTHER_ABNORMALITY in e for e in eyes],
-    )
-    yield share(
-        "Tumour eyes called retinopathy or edema",
-        on,
-        [bool(e & {RETINOPATHY, EDEMA}) for e in eyes],
-    )
+                peripheries.append(bool(_found(periphery, eye)))
+    yield share("Tumour eyes sent to a person as another abnormality", on, other)
+    yield share("Tumour eyes called retinopathy or edema", on, diabetic)
     yield share("Osteoma eyes with a mass seen in their normal periphery", on, peripheries)
     yield share("Images of tumour-free poles that the pole network flags", on, poles)
 
 
-def _alone(reader: Reader, case: Case, second: bool) -> bool:
-    """Whether the pole's network, or else the periphery's, finds anything."""
-    manifest, seen = reader.bundle.manifest, picture(case)
-    marks = working_landmarks(reader.assessment(case).anatomy, seen)
-    specs = [
-        d
-        for d in manifest.detectors
-        if OTHER_ABNORMALITY in d.diseases and bool(d.camera) == second
-    ]
-    answers = [(s, reader.networks.run(s, see(s.view, seen.pixels, marks))) for s in specs]
-    return any(
-        flagged(manifest.diseases[n].rule.decide(tuple(a[n])))
-        for s, a in answers
-        for n in s.diseases
-    )
+def _found(reader: Reader, cases: Sequence[Case]) -> set[str]:
+    return {name for case in cases for name, own in reader.findings(case).items() if flagged(own)}
 
 
 def _recipe(reader: Reader, disease: str, **changes: str) -> Recipe:

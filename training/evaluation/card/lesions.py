@@ -50,16 +50,6 @@ def on_blended_lesions(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
     yield share("Healthy tissue called absent", on, ~said[~lesions])
 
 
-def on_maps(reader: Reader) -> Iterator[Figure]:
-    hits = []
-    for case in reader.cases("idrid", [Split.VALIDATION]):
-        if case.cell("mask") and (heatmap := reader.assessment(case).maps.get(RETINOPATHY)):
-            cells = Image.fromarray(_lesion_mask(case)).crop(heatmap.box).convert("F")
-            cells = cells.resize((heatmap.columns, heatmap.rows), Image.Resampling.BOX)
-            hits.append(np.array(cells).flat[np.frombuffer(heatmap.cells, np.uint8).argmax()] > 0)
-    yield share("The retinopathy map's peak cell holds a lesion", "IDRiD validation masks", hits)
-
-
 def _lesion_mask(case: Case) -> Pixels:
     return np.asarray(255 * ((lesion_bits(case) & _LESION_BITS) > 0), np.uint8)
 

@@ -11,11 +11,9 @@ from training.evaluation.card.reader import Reader
 def on_precision(served: Reader) -> Iterator[Figure]:
     manifest = served.bundle.manifest
     gate, *detectors = (each.model_copy(update={"int8_file": None}) for each in manifest.networks)
-    plain = manifest.model_copy(update={"gate": gate, "detectors": tuple(detectors)})
-    rows = tuple(i for i in served.table.images if i.cells.get("set") in ("optos", "idrid", "hrf"))
-    table, on = replace(served.table, images=rows), "Optos, IDRiD and HRF"
-    exact = Reader(replace(served.bundle, manifest=plain), table, served.splits, served.work, 1)
     cases = [case for source in ("optos", "idrid", "hrf") for case in served.left_out(source)]
+    exact, on = served.changed(gate=gate, detectors=detectors), "Optos, IDRiD and HRF"
+    exact.table = replace(exact.table, images=tuple(c.image for c in cases))
     pairs = [(served.findings(case), exact.findings(case)) for case in cases]
     yield share("Gate verdicts that agree with fp32", on, [bool(a) == bool(b) for a, b in pairs])
     same = [a[name].label == b[name].label for a, b in pairs for name in a.keys() & b.keys()]

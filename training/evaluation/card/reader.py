@@ -29,7 +29,15 @@ class Reader:
         """`splits` are those that count as left out."""
         self.bundle, self.table, self.splits, self.work = bundle, table, splits, work
         self.networks = Networks(bundle, threads, "cpu")
+        self.diseases = bundle.manifest.diseases
         self._seen: dict[Path, Assessment] = {}
+
+    def changed(self, **parts: object) -> "Reader":
+        """With other networks, and the same rules."""
+        bundle = replace(self.bundle, manifest=self.bundle.manifest.model_copy(update=parts))
+        reader = Reader(bundle, self.table, self.splits, self.work, threads=1)
+        reader.diseases = self.diseases
+        return reader
 
     def cases(self, source: str, splits: Sequence[Split] = tuple(Split)) -> list[Case]:
         own = [i for i in self.table.images if i.cells.get("set") == source and i.split in splits]
@@ -56,8 +64,7 @@ class Reader:
     def findings(self, seen: Case | Picture) -> dict[str, Finding]:
         """Empty for an image that the gate turns back."""
         assessment = self.assessment(seen) if isinstance(seen, Case) else self.read(seen)
-        diseases = self.bundle.manifest.diseases
-        return {n: diseases[n].rule.decide(own) for n, own in (assessment.scores or {}).items()}
+        return {n: self.diseases[n].rule.decide(s) for n, s in (assessment.scores or {}).items()}
 
     def landmarks(self, case: Case) -> Landmarks:
         """The model-labelled marks, or for an image that has none, the gate's."""

@@ -1,6 +1,6 @@
 """Whether one eye gets one answer: in each of its pictures, and when a picture changes a little."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from io import BytesIO
 
 import numpy as np
@@ -17,12 +17,12 @@ from training.evaluation.card.reader import Reader, flagged, picture, retouched
 _ODIR_IMAGES = 150
 
 
-def on_consistency(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
+def on_consistency(reader: Reader) -> Iterator[Figure]:
     """mCon is the paper's, over its three diseases."""
-    read = [(c, found) for r in readers for c in r.left_out("optos") if (found := r.findings(c))]
+    read = [(c, found) for c in reader.left_out("optos") if (found := reader.findings(c))]
     eyes = [eye for eye in grouped(read, lambda pair: pair[0].image.eye).values() if len(eye) > 1]
-    agreed = []
-    for name, disease in readers[0].bundle.manifest.diseases.items():
+    agreed, on = [], "Optos eyes with several images"
+    for name, disease in reader.diseases.items():
         same = [len({found[name].label for _, found in eye}) == 1 for eye in eyes]
         positive = [flagged(found[name]) for eye in eyes for _, found in eye]
         yield share(f"{disease.title} Con ({sum(positive)} of {len(positive)} positive)", on, same)
