@@ -2,7 +2,7 @@ PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
 DATA ?= $(RETINA_TEST_DATA)
-START ?= models
+START ?= runs/first-release/models
 LEAFLET := 1.9.4
 SWAGGER_UI := 5.36.0
 
@@ -34,12 +34,16 @@ format: install ## Format, fix what can be fixed, then lint
 	$(BIN)/ruff format
 	@$(MAKE) --no-print-directory lint
 
-models: install ## Rebuild models/ and its card's figures from the public sets in DATA
+models: install $(START) ## Rebuild models/ and its card's figures from the public sets in DATA
 	$(BIN)/retina-lab train shipped --data '$(DATA)' --models '$(START)' --out runs/models
 	$(BIN)/retina-lab measure --data '$(DATA)' --models runs/models --start '$(START)' \
 	  --card models/MODEL_CARD.md
 	rm -f models/*.onnx models/*.safetensors
 	cp runs/models/* models/
+
+runs/first-release/models:
+	mkdir -p $(@D)
+	git archive fa0211a models | tar -x -C $(@D)
 
 bench: install ## Time the service beside its rival, on the public sets in DATA
 	$(INSTALL) --quiet -e '.[bench]'
