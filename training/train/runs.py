@@ -71,7 +71,9 @@ class Run:
         for recipe in self.recipe.passes():
             keys = recipe.model_dump_json(exclude=_AFTER_FITTING, exclude_defaults=True)
             learnt = (self.examples(split, recipe) for split in (Split.TRAIN, Split.VALIDATION))
-            data = [(list(map(_facts, e.cases)), e.sampler.weights.tolist()) for e in learnt]
+            data = [
+                ([_facts(c, recipe) for c in e.cases], e.sampler.weights.tolist()) for e in learnt
+            ]
             name = short_hash(f"{name}{keys}{recipe.outputs}{data}".encode())
             found.append((recipe, self.cache.work / f"{self.name}-{name}"))
         return found
@@ -122,11 +124,12 @@ class Run:
                     write_row(file, [case.image.row, case.image.image, split])
 
 
-def _facts(case: Case) -> object:
+def _facts(case: Case, recipe: NetworkRecipe) -> object:
     image, mask = case.image, case.cell("mask") and short_hash(lesion_bits(case).tobytes())
     eye = (image.identity.eye_id, image.date)
     marks = [case.cell(column) for column in ("outline", "criteria", "cause")]
-    return case.sighting, eye, sorted(image.labels.items()), image.grades, image.poor, mask, marks
+    labels = [(image.labels.get(name), image.grades.get(name)) for name in recipe.diseases]
+    return case.sighting, eye, labels, image.poor, mask, marks
 
 
 def _load(network: Detector, start: StartingWeights) -> None:
