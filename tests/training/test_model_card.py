@@ -43,10 +43,12 @@ def test_no_patient_is_in_two_splits_and_hrf_is_only_tested_on(reader):
     assert {case.image.split for case in reader.cases("hrf")} == {"test"}
 
 
-def test_retinopathy_and_edema_keep_their_floor(reader):
+def test_each_disease_keeps_its_floor(reader):
     found = values(diseases.on_labelled_sets(reader))
+    assert found["Any retinopathy: AUC", "IDRiD"] >= 0.88
     assert found["Moderate or worse: AUC", "IDRiD"] >= 0.88
     assert found["Edema: AUC", "IDRiD"] >= 0.88
+    assert found["Glaucoma: AUC", "HRF"] >= 0.75
 
 
 def test_the_gate_passes_good_images_of_unseen_optos_eyes(reader):

@@ -38,7 +38,8 @@ def measure(
         bundle, split = options.open_bundle(models), Split.VALIDATION if validation else Split.TEST
         reader = Reader(bundle, read_public(data, work), [split], work, cpu_quota())
         # Folds read every Optos eye, and a manifest of format 1 does not hold whole recipes.
-        again = retrain and not validation and "model" in bundle.manifest.gate.recipe
+        whole = all("model" in spec.recipe for spec in bundle.manifest.networks)
+        again = retrain and not validation and whole
         origin = options.open_bundle(start) if start else bundle
         parts = [f"Measured on weights `{bundle.manifest.weights_id}`, and {split} images.\n"]
         for title, figures in sections(reader, origin if again else None):

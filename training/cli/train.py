@@ -63,7 +63,7 @@ def _scores(bundle: Bundle, test: LabelTable) -> dict[str, Any] | None:
 
     with options.open_examiner(bundle.folder) as examiner, suppress(Refusal):
         diseases = [name for name in test.diseases if name in bundle.manifest.diseases]
-        return score(predict(examiner, test, DEFAULT_SITE), diseases)
+        return score(predict(examiner, test, DEFAULT_SITE), diseases) if test.images else None
     return None
 
 

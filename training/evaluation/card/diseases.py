@@ -54,7 +54,7 @@ _LOOK_ALIKES = MODERATE._replace(
 _OTHER = Question("Another abnormality, against normal eyes", OTHER_ABNORMALITY, negative=is_normal)
 SETS = {
     "odir": ("ODIR", [ANY, MODERATE, _LOOK_ALIKES, SEVERE, _OTHER, DISC]),
-    "idrid": ("IDRiD", [MODERATE, SEVERE, EXUDATES]),
+    "idrid": ("IDRiD", [ANY, MODERATE, SEVERE, EXUDATES]),
     "tvhl": ("TVHL", [ANY, EXUDATES]),
     "hrf": ("HRF", [ANY, DISC]),
 }

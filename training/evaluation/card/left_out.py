@@ -65,8 +65,10 @@ def on_tumours(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
                 poles += [bool(_found(pole, [case])) for case in eye]
             if "osteoma" in diagnosis:
                 peripheries.append(bool(_found(periphery, eye)))
-    yield share("Tumour eyes sent to a person as another abnormality", on, other)
     yield share("Tumour eyes called retinopathy or edema", on, diabetic)
+    if OTHER_ABNORMALITY not in readers[0].diseases:
+        return
+    yield share("Tumour eyes sent to a person as another abnormality", on, other)
     yield share("Osteoma eyes with a mass seen in their normal periphery", on, peripheries)
     yield share("Images of tumour-free poles that the pole network flags", on, poles)
 
