@@ -7,13 +7,13 @@ import numpy as np
 import onnxruntime
 
 from app.imaging.picture import Picture
-from app.imaging.views import Landmarks, Pixels, see
+from app.imaging.views import Landmarks, see
 from app.inference.bundle import Bundle
 from app.inference.device import CPU, choose_provider
 from app.inference.gate import run_gate
 from app.inference.heatmaps import heatmap
 from app.inference.manifest import NetworkSpec
-from app.inference.runtime import Outputs, Session
+from app.inference.runtime import Session
 from app.screening.assessment import Anatomy, Assessment
 from app.screening.findings import Scores
 from app.settings import Device
@@ -47,10 +47,9 @@ class Networks:
 
     def warm_up(self) -> None:
         for spec in self.bundle.manifest.networks:
-            self.run(spec, np.zeros((spec.view.height, spec.view.width, 3), np.uint8))
-
-    def run(self, spec: NetworkSpec, view: Pixels) -> Outputs:
-        return self._sessions[spec.file].run(view)
+            self._sessions[spec.file].run(
+                np.zeros((spec.view.height, spec.view.width, 3), np.uint8)
+            )
 
     def gate(self, picture: Picture) -> Assessment:
         """Raises `Refusal` for what is no colour photograph of a retina."""
@@ -69,7 +68,7 @@ class Networks:
         for spec in self.bundle.manifest.detectors:
             if spec.camera not in (None, gated.camera):
                 continue
-            outputs = self.run(spec, see(spec.view, picture.pixels, landmarks))
+            outputs = self._sessions[spec.file].run(see(spec.view, picture.pixels, landmarks))
             box = spec.view.box(picture.pixels.size, landmarks)
             for disease in spec.diseases:
                 if disease in scores and scores[disease][0] <= outputs[disease][0]:

@@ -61,9 +61,11 @@ def _scores(bundle: Bundle, test: LabelTable) -> dict[str, Any] | None:
     from training.evaluation.predictions import predict
     from training.evaluation.scores import score
 
+    if not test.images:
+        return None
     with options.open_examiner(bundle.folder) as examiner, suppress(Refusal):
         diseases = [name for name in test.diseases if name in bundle.manifest.diseases]
-        return score(predict(examiner, test, DEFAULT_SITE), diseases) if test.images else None
+        return score(predict(examiner, test, DEFAULT_SITE), diseases)
     return None
 
 
