@@ -166,6 +166,9 @@ def _run_coded(frame: bytes, dataset: Dataset) -> NDArray[Any]:
         if samples.ndim == 3 and frame[frame.index(b"\xff\xda") + 4] == 1:
             samples = samples.reshape(3, dataset.Rows, dataset.Columns)
         return imagecodecs.jpegls_decode(frame, out=samples)
+    # The decoder trusts the frame's offsets, and would read past its end.
+    if not imagecodecs.dicomrle_check(frame):
+        raise ValueError("a segment starts outside the frame")
     planes = imagecodecs.dicomrle_decode(frame, samples.dtype, out=samples.nbytes + 6)
     return _native(planes, dataset, planar=True)
 

@@ -2,6 +2,7 @@ import struct
 from io import BytesIO
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
@@ -69,6 +70,24 @@ def test_a_cut_frame_in_a_whole_file_is_refused(form):
     for share in (0.3, 0.7, 0.99):
         cut = frame[: int(share * len(frame))] + b"\xff\xd9"
         assert refusal(wrap(cut, PLAIN.size, syntax, whole.BitsStored)) == "truncated_image"
+
+
+def test_run_length_offsets_never_lead_the_decoder_out_of_the_frame(monkeypatch):
+    """Whether such a read ends the process depends on what lies there, so the call is watched."""
+    frame, decode, given = (
+        get_frame(parse(FORMS["rle"]).PixelData, 0),
+        imagecodecs.dicomrle_decode,
+        [],
+    )
+    monkeypatch.setattr(
+        imagecodecs, "dicomrle_decode", lambda *a, **k: given.append(a) or decode(*a, **k)
+    )
+    far = [frame[:at] + struct.pack("<I", 2**31) + frame[at + 4 :] for at in (8, 12)]
+    for damaged in (frame[:66], frame[: len(frame) // 2], *far):
+        assert refusal(wrap(damaged, PLAIN.size, uid.RLELossless, 8)) == "truncated_image"
+    assert not given
+    assert fingerprint(FORMS["rle"]) == fingerprint(encode(PLAIN, "PNG"))
+    assert given
 
 
 def pydicoms(name):
