@@ -24,8 +24,8 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.submission import Upload
 from app.records.columns import Frozen
 from app.records.database import Database
-from app.records.figures import Grouping
 from app.records.tables import LOTS, Base, BundleRow, EyeRow, now
+from app.records.visits.figures import Grouping
 from app.sample import SAMPLE_IMAGE
 from app.screening.assessment import Anatomy, Assessment, Quality, Side
 from app.screening.figures import Counts

@@ -15,8 +15,8 @@ from pydantic_core import to_json
 
 from app.api.application import create_app
 from app.pipeline.service import Service
+from app.records.access.keys import create_key
 from app.records.database import Database
-from app.records.keys import create_key
 from app.screening.roles import Role
 
 COMMAND = str(Path(sys.executable).with_name("retina-screen"))

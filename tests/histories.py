@@ -2,10 +2,10 @@
 
 from sqlalchemy import select
 
-from app.records.imports import note_import
-from app.records.reports import report_with_history
+from app.records.images.imports import note_import
 from app.records.schema import TABLES
 from app.records.tables import VisitRow
+from app.records.visits.reports import report_with_history
 from tests.clinician import Clinician, first_image
 from tests.dicoms import optos
 from tests.pictures import picture

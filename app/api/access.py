@@ -8,7 +8,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from app.api.cookies import COOKIE, CSRF_HEADER, signed_in
 from app.pipeline.service import Service
-from app.records.keys import Caller, find_caller
+from app.records.access.keys import Caller, find_caller
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
 

@@ -7,8 +7,13 @@ from importlib.metadata import version
 from anyio import CapacityLimiter, to_thread
 from fastapi import Depends, FastAPI
 
-from app.api import (
-    audit,
+from app.api import audit
+from app.api.bodies import LimitingBodies
+from app.api.downloads import DRAWINGS_AT_ONCE
+from app.api.observing import Observing
+from app.api.parameters import refuse_unknown_parameters
+from app.api.problems import answer_with_problems, documented
+from app.api.routes import (
     captures,
     changes,
     erasures,
@@ -23,12 +28,7 @@ from app.api import (
     stow,
     worklist,
 )
-from app.api.bodies import LimitingBodies
-from app.api.docs import serve_docs
-from app.api.downloads import DRAWINGS_AT_ONCE
-from app.api.observing import Observing
-from app.api.parameters import refuse_unknown_parameters
-from app.api.problems import answer_with_problems, documented
+from app.api.routes.docs import serve_docs
 from app.pipeline.service import Service
 from app.pipeline.submission import Priority
 from app.screening.scope import NOT_A_DEVICE

@@ -11,11 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from app.api.access import Serving, requires
 from app.api.problems import documented
 from app.pipeline.submission import printable
-from app.records.audit import Action, AuditEntry, AuditRow, add_entry, read_audit
+from app.records.access.audit import Action, AuditEntry, AuditRow, add_entry, read_audit
+from app.records.access.keys import Caller
 from app.records.database import Database
-from app.records.eyes import find_eye
-from app.records.keys import Caller
-from app.records.reports import find_image
+from app.records.visits.eyes import find_eye
+from app.records.visits.reports import find_image
 from app.screening.identity import MAX_ID_LENGTH, id_as_typed, parse_id
 from app.screening.roles import Role
 

@@ -5,8 +5,8 @@ import hmac
 from fastapi import Request
 from sqlalchemy.orm import Session
 
-from app.records.keys import Caller
-from app.records.sessions import find_signed_in
+from app.records.access.keys import Caller
+from app.records.access.sessions import find_signed_in
 from app.screening.refusal import Refusal
 
 COOKIE = "retina_session"

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends
 
 from app.api.access import Serving, Station
-from app.records.keys import clinic_of
+from app.records.access.keys import clinic_of
 
 
 def _clinic(caller: Station, service: Serving) -> str | None:

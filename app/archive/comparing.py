@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 from app.pipeline.examiner import Examiner
 from app.pipeline.recorder import screen_again
 from app.records.database import Database
-from app.records.reports import visit_report
-from app.records.store import ImageStore
+from app.records.images.store import ImageStore
 from app.records.tables import ImageRow, VisitRow
+from app.records.visits.reports import visit_report
 from app.screening.findings import Urgency
 from app.screening.image import ImageResult
 from app.screening.recommendation import Recommendation

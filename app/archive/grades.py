@@ -9,8 +9,8 @@ from app.archive.listing import Listed, Refused
 from app.exchange.labels import LabelledImage
 from app.pipeline.submission import printable
 from app.records.database import Database
-from app.records.history import add_imported_grade
-from app.records.imports import imported_images
+from app.records.grades.history import add_imported_grade
+from app.records.images.imports import imported_images
 from app.screening.findings import EDEMA, GLAUCOMA, OTHER_ABNORMALITY, RETINOPATHY, Severity
 from app.screening.grade import Grade
 from app.screening.identity import MAX_ID_LENGTH

@@ -11,7 +11,7 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.files import file_upload
 from app.pipeline.service import Service
 from app.pipeline.submission import Submission, Upload
-from app.records.imports import imported, note_import
+from app.records.images.imports import imported, note_import
 from app.screening.dating import when_taken
 from app.screening.identity import Identity
 from app.screening.image import ImageReport

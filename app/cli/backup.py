@@ -20,7 +20,7 @@ def backup(
     """Copy the SQLite database and its images, while the service runs."""
     from app.records.backup import back_up
     from app.records.database import Database
-    from app.records.stores import open_store
+    from app.records.images.stores import open_store
 
     with explained():
         settings = load_settings()
@@ -35,7 +35,7 @@ def restore(
     """Put a backup into a new data folder, or into an empty PostgreSQL database."""
     from app.records import backup
     from app.records.database import Database
-    from app.records.stores import open_store
+    from app.records.images.stores import open_store
     from app.settings import DATABASE_FILE
 
     if not (folder / DATABASE_FILE).is_file():
@@ -56,7 +56,7 @@ def _track(addresses: Sequence[str]) -> Iterable[str]:
 
 
 def _tell(copy: "Copy", done: str) -> None:
-    from app.records.store import place_of
+    from app.records.images.store import place_of
 
     print(done, file=sys.stderr)
     if copy.damaged:

@@ -15,10 +15,10 @@ from app.cli.output import with_progress
 from app.inference.bundle import SHIPPED, Bundle
 from app.records.columns import SchemaError
 from app.records.database import Database, newest_schema
-from app.records.eyes import collisions
-from app.records.store import place_of
-from app.records.stores import open_store
+from app.records.images.store import place_of
+from app.records.images.stores import open_store
 from app.records.tables import ImageRow
+from app.records.visits.eyes import collisions
 from app.sample import SAMPLE_IMAGE
 from app.screening.identity import plain
 from app.screening.refusal import Refusal

@@ -32,7 +32,7 @@ def compare(
     from app.exchange.spreadsheet import write_row
     from app.pipeline.examiner import Examiner
     from app.records.database import Database
-    from app.records.stores import open_store
+    from app.records.images.stores import open_store
 
     moves, changed, calmed = Counter[tuple[str, str, str | None]](), 0, 0
     with explained():

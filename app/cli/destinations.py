@@ -7,9 +7,9 @@ from sqlalchemy.orm import Session
 
 from app.delivery import fhir_server, mllp
 from app.delivery.outbox import NotStored, Unreachable
-from app.records import owed
 from app.records.database import Database, newest_schema
-from app.records.outbox import Destination
+from app.records.results import owed
+from app.records.results.outbox import Destination
 from app.screening.findings import Urgency
 from app.screening.refusal import Refusal
 from app.settings import Settings

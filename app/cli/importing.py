@@ -64,7 +64,7 @@ def import_(
     from app.exchange.coding import Coding
     from app.exchange.spreadsheet import write_row
     from app.pipeline.service import Service
-    from app.records.keys import known_site
+    from app.records.access.keys import known_site
 
     counts, output = Counter[str](), sys.stdout
 

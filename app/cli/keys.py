@@ -30,7 +30,7 @@ def create(
     if site and len(site) > 1:
         raise typer.BadParameter("A key has one site. Make a key for each.", param_hint="--site")
 
-    from app.records.keys import create_key, find_caller, sites
+    from app.records.access.keys import create_key, find_caller, sites
     from app.settings import DEFAULT_SITE
 
     with _records() as session:
@@ -53,7 +53,7 @@ def list_() -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from app.records.keys import list_keys
+    from app.records.access.keys import list_keys
 
     table = Table("id", "name", "role", "site", "created", "revoked", "clinic", box=None)
     with _records() as session:
@@ -69,7 +69,7 @@ def place(
     clinic: Annotated[str, typer.Option(help="Where it stands from now on. '' is none.")],
 ) -> None:
     """Give a key its clinic. What it has already sent keeps the one it had."""
-    from app.records.keys import live_key, set_clinic
+    from app.records.access.keys import live_key, set_clinic
 
     with _records() as session:
         set_clinic(session, row := live_key(session, key), clinic)
@@ -81,7 +81,7 @@ def place(
 @cli.command()
 def revoke(key: Annotated[str, typer.Argument(help="Its name, or its id, such as '#7'.")]) -> None:
     """Stop a key from working, at once."""
-    from app.records.keys import revoke_key
+    from app.records.access.keys import revoke_key
 
     with _records() as session:
         revoked = revoke_key(session, key)
@@ -90,7 +90,7 @@ def revoke(key: Annotated[str, typer.Argument(help="Its name, or its id, such as
 
 
 def _audit(session: "Session", site: str, what: str) -> None:
-    from app.records.audit import Action, AuditRow
+    from app.records.access.audit import Action, AuditRow
 
     session.add(AuditRow(site=site, who="command line", action=Action.CHANGED, what=what))
 

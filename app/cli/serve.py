@@ -33,8 +33,8 @@ def serve(
     from app.dicom import dicom_doors
     from app.pipeline.logs import start_logging
     from app.pipeline.service import Service
-    from app.records.keys import create_first_admin_key
-    from app.records.sessions import create_admin_link
+    from app.records.access.keys import create_first_admin_key
+    from app.records.access.sessions import create_admin_link
 
     gc.freeze()
     gc.enable()

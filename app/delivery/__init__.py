@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 
 from app.delivery.outbox import sending
 from app.pipeline.service import Service
-from app.records.owed import require_known_sites
+from app.records.results.owed import require_known_sites
 
 
 @contextmanager

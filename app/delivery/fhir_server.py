@@ -9,7 +9,7 @@ from app.delivery.outbox import NotStored, Unreachable
 from app.delivery.results import ResultsOutbox
 from app.exchange import fhir
 from app.exchange.codes import Envelope
-from app.records.outbox import Destination
+from app.records.results.outbox import Destination
 from app.screening.dispatch import Dispatch
 from app.settings import FhirServer
 

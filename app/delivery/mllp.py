@@ -12,7 +12,7 @@ from app.delivery.outbox import NotStored, Unreachable
 from app.delivery.results import ResultsOutbox
 from app.exchange.codes import Envelope
 from app.exchange.oru import result_message
-from app.records.outbox import Destination
+from app.records.results.outbox import Destination
 from app.screening.dispatch import Dispatch
 from app.settings import Hl7Listener
 

@@ -14,8 +14,8 @@ from sqlalchemy.orm import Session
 
 from app.pipeline.failures import anonymous_traceback
 from app.pipeline.service import Service
-from app.records.audit import Action, AuditRow, add_entry
-from app.records.outbox import Destination, OutboxRow, due
+from app.records.access.audit import Action, AuditRow, add_entry
+from app.records.results.outbox import Destination, OutboxRow, due
 from app.records.tables import now
 
 _POLL_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 60.0

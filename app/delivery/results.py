@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 from app.delivery.outbox import Outbox, Unreachable
 from app.exchange.codes import Envelope, result_id
-from app.records.changes import changed_visits, number_changes
-from app.records.dispatches import Owed, mark_due, owed, place_in_feed, plan_marks
-from app.records.outbox import OutboxRow
+from app.records.results.changes import changed_visits, number_changes
+from app.records.results.dispatches import Owed, mark_due, owed, place_in_feed, plan_marks
+from app.records.results.outbox import OutboxRow
 from app.records.tables import now
 from app.screening.dispatch import Dispatch, History
 from app.settings import RecordSystem

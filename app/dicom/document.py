@@ -7,7 +7,7 @@ from io import BytesIO
 
 from pydicom import Dataset, FileMetaDataset, dcmread, uid
 
-from app.records.outbox import OutboxRow
+from app.records.results.outbox import OutboxRow
 from app.screening.header import STUDY_KEYWORDS, Header
 from app.screening.report import Report
 

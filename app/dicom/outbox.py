@@ -18,9 +18,9 @@ from app.dicom.document import encapsulate, notice, reopen
 from app.dicom.entity import application_entity
 from app.exchange import wording
 from app.exchange.pdf import report_pdf
-from app.records.outbox import Destination, OutboxRow, sources_of
-from app.records.reports import eye_report, site_visit, visit_report
+from app.records.results.outbox import Destination, OutboxRow, sources_of
 from app.records.tables import now
+from app.records.visits.reports import eye_report, site_visit, visit_report
 from app.screening.report import Report
 from app.screening.review import State
 

@@ -4,7 +4,7 @@ from dataclasses import fields
 from io import StringIO
 
 from app.exchange.spreadsheet import BOM, write_row
-from app.records.figures import Breakdown
+from app.records.visits.figures import Breakdown
 from app.screening.figures import COUNTS, Rates
 
 _RATES = [field.name for field in fields(Rates)]

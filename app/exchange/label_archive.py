@@ -6,8 +6,8 @@ from zipfile import ZipFile
 
 from app.exchange.coding import GRADES
 from app.exchange.spreadsheet import write_row
-from app.records.labels import LabelledImage
-from app.records.store import ImageStore, file_name
+from app.records.grades.labels import LabelledImage
+from app.records.images.store import ImageStore, file_name
 from app.screening.findings import RETINOPATHY
 from app.screening.grade import Grade
 

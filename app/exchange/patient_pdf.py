@@ -5,9 +5,9 @@ from sqlalchemy.orm import Session
 from app.exchange import wording
 from app.exchange.pdf import most_telling, one_line, thumbnail
 from app.exchange.typesetting import typeset
-from app.records.reports import site_image
-from app.records.store import ImageStore
+from app.records.images.store import ImageStore
 from app.records.tables import now
+from app.records.visits.reports import site_image
 from app.screening.assessment import Side
 from app.screening.findings import OTHER_ABNORMALITY, RETINOPATHY, Label, Severity, Urgency
 from app.screening.patient import FELLOW_EYE_MISSING, PatientReport, eye_name

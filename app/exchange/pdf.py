@@ -5,9 +5,9 @@ from sqlalchemy.orm import Session
 from app.exchange import wording
 from app.exchange.typesetting import typeset
 from app.imaging.renditions import rendition
-from app.records.reports import site_image
-from app.records.store import ImageStore
+from app.records.images.store import ImageStore
 from app.records.tables import now
+from app.records.visits.reports import site_image
 from app.screening.image import ImageReport
 from app.screening.refusal import Refusal
 from app.screening.report import Report

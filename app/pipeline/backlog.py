@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from app.records.access.keys import sites
 from app.records.database import Database
-from app.records.keys import sites
-from app.records.worklist import backlog
+from app.records.visits.worklist import backlog
 from app.settings import Settings
 
 

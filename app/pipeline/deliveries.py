@@ -7,8 +7,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from app.records.database import Database
-from app.records.outbox import Destination
-from app.records.owed import count_due, count_held, destinations
+from app.records.results.outbox import Destination
+from app.records.results.owed import count_due, count_held, destinations
 from app.screening.findings import Urgency
 from app.settings import Settings
 

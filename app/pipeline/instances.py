@@ -8,11 +8,11 @@ from app.imaging.likeness import look_alike
 from app.imaging.picture import Picture
 from app.pipeline.submission import Upload
 from app.records.database import Database
-from app.records.eyes import identify
-from app.records.filing import Entry
-from app.records.pictures import with_same_uid, with_unknown_uid
-from app.records.store import ImageStore
+from app.records.images.filing import Entry
+from app.records.images.pictures import with_same_uid, with_unknown_uid
+from app.records.images.store import ImageStore
 from app.records.tables import ImageRow
+from app.records.visits.eyes import identify
 from app.screening.refusal import Refusal
 
 

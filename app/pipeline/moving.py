@@ -5,10 +5,10 @@ from functools import partial
 
 from app.pipeline.recorder import Outcomes
 from app.pipeline.service import Service
-from app.records.captures import Shift, require_correctable
-from app.records.corrections import destination_of, move_image, require_filed_under
-from app.records.keys import Caller
-from app.records.reports import site_image
+from app.records.access.keys import Caller
+from app.records.images.captures import Shift, require_correctable
+from app.records.images.corrections import destination_of, move_image, require_filed_under
+from app.records.visits.reports import site_image
 from app.screening.identity import Identity
 
 

@@ -15,12 +15,11 @@ from app.imaging.colour import NOT_A_RETINA
 from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.instances import as_on_record
 from app.pipeline.submission import Place, Submission, Upload
-from app.records.audit import Action, AuditRow
+from app.records.access.audit import Action, AuditRow
 from app.records.clinical_tables import OpeningRow
-from app.records.corrections import move_image
 from app.records.database import Database
-from app.records.eyes import identify
-from app.records.filing import (
+from app.records.images.corrections import move_image
+from app.records.images.filing import (
     Entry,
     Filing,
     Unscreened,
@@ -29,11 +28,12 @@ from app.records.filing import (
     file_repeat,
     set_original,
 )
+from app.records.images.originals import discard_unused
+from app.records.images.pictures import find_picture
+from app.records.images.store import ImageStore
 from app.records.locks import lock
-from app.records.originals import discard_unused
-from app.records.pictures import find_picture
-from app.records.store import ImageStore
 from app.records.tables import ImageRow
+from app.records.visits.eyes import identify
 from app.screening.assessment import Assessment
 from app.screening.dates import visit_date
 from app.screening.dating import when_taken

@@ -10,8 +10,8 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.recorder import Filed, Recorder
 from app.pipeline.submission import Receipt, Submission, Upload
 from app.records.database import Database
-from app.records.store import ImageStore
-from app.records.stores import open_store
+from app.records.images.store import ImageStore
+from app.records.images.stores import open_store
 from app.screening.image import ImageResult, report_image
 from app.screening.refusal import Refusal
 from app.settings import Settings

@@ -14,9 +14,9 @@ from sqlalchemy.exc import DatabaseError
 from sqlalchemy.orm import Session
 
 from app.records.database import Database
+from app.records.images.store import IMAGES, FolderStore, ImageStore, sync
 from app.records.locks import lock
 from app.records.schema import TABLES
-from app.records.store import IMAGES, FolderStore, ImageStore, sync
 from app.records.tables import ImageRow
 from app.screening.refusal import Refusal
 from app.settings import DATABASE_FILE

@@ -15,10 +15,10 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
 from app.records.columns import SchemaError
-from app.records.counts import count_uncounted
 from app.records.locks import lock, lock_id
-from app.records.outcomes import refresh_stale_visits
 from app.records.tables import KeyRow
+from app.records.visits.counts import count_uncounted
+from app.records.visits.outcomes import refresh_stale_visits
 from app.settings import Settings
 
 _PACKAGE = Path(__file__).parents[1]

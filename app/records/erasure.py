@@ -7,19 +7,19 @@ from pathlib import Path
 from sqlalchemy import ColumnElement, delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from app.records.audit import ERASED, Action, AuditRow, forget
+from app.records.access.audit import ERASED, Action, AuditRow, forget
+from app.records.access.keys import Caller
 from app.records.backup import discard_unfinished_restores
 from app.records.clinical_tables import CorrectionRow
 from app.records.database import Database
-from app.records.dispatches import hand_over
 from app.records.erased import Erased, instance_of
-from app.records.eyes import eyes_of, find_eye, lock_patient, one_person
-from app.records.keys import Caller
-from app.records.originals import discard_strays, discard_unused
-from app.records.outbox import SourceRow, same_patient
-from app.records.outcomes import refresh_eye
-from app.records.store import ImageStore, file_name
+from app.records.images.originals import discard_strays, discard_unused
+from app.records.images.store import ImageStore, file_name
+from app.records.results.dispatches import hand_over
+from app.records.results.outbox import SourceRow, same_patient
 from app.records.tables import EyeRow, ImageRow, InstanceRow, VisitRow
+from app.records.visits.eyes import eyes_of, find_eye, lock_patient, one_person
+from app.records.visits.outcomes import refresh_eye
 from app.screening.identity import Identity, implied_eyes
 from app.screening.refusal import Refusal
 

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Request, Response
 
 from app.api.access import Clinician, Serving
-from app.api.figures import Asked
-from app.records.figures import Grouping, Period, read_figures
-from app.records.keys import clinics
+from app.api.routes.figures import Asked
+from app.records.access.keys import clinics
+from app.records.visits.figures import Grouping, Period, read_figures
 from app.screening.figures import Figures
 from app.web.refusals import PageRoute
 from app.web.rendering import render

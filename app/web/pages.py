@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
 
-from app.api import eyes, grading, worklist
 from app.api.access import Clinician, Grader, Serving, Station, authenticate
-from app.records.charts import emptied_fellows, read_chart
-from app.records.grading import MAX_COUNTED, note_showing
-from app.records.keys import Caller, clinics
-from app.records.patients import patient_report, patient_visits
-from app.records.reports import site_visit
+from app.api.routes import eyes, grading, worklist
+from app.records.access.keys import Caller, clinics
+from app.records.grades.grading import MAX_COUNTED, note_showing
+from app.records.visits.charts import emptied_fellows, read_chart
+from app.records.visits.patients import patient_report, patient_visits
+from app.records.visits.reports import site_visit
 from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
 from app.screening.assessment import Side
 from app.screening.patient import side_of

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.api.cookies import csrf_token
 from app.exchange import wording
-from app.records.keys import Caller
+from app.records.access.keys import Caller
 from app.screening.criteria import MIN_EYES
 from app.screening.grade import CLINICIANS_TITLES
 from app.screening.patient import PatientReport, eye_name

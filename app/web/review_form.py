@@ -5,7 +5,7 @@ from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from app.exchange import wording
-from app.records.charts import Chart
+from app.records.visits.charts import Chart
 from app.screening.assessment import OBSCURED_MAP
 from app.screening.findings import Label
 from app.screening.recommendation import Recommendation

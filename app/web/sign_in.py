@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 
 from app.api.access import Serving, authenticate
 from app.api.cookies import COOKIE, csrf_token
-from app.records.keys import Caller, find_caller
-from app.records.sessions import end_session, start_session, use_link
+from app.records.access.keys import Caller, find_caller
+from app.records.access.sessions import end_session, start_session, use_link
 from app.screening.refusal import Refusal
 from app.screening.roles import Role
 from app.web.rendering import render, who_is

@@ -1,7 +1,7 @@
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from app.records.keys import revoke_key
+from app.records.access.keys import revoke_key
 from app.screening.roles import Role
 from tests.clinician import grade_of
 from tests.pictures import photograph

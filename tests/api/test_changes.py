@@ -3,11 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import delete, update
 
-from app.records.changes import BookmarkRow
-from app.records.filing import lock_visit
-from app.records.outcomes import refresh_visit
-from app.records.reports import find_visit
+from app.records.images.filing import lock_visit
+from app.records.results.changes import BookmarkRow
 from app.records.tables import VisitRow
+from app.records.visits.outcomes import refresh_visit
+from app.records.visits.reports import find_visit
 from tests.clinician import Clinician, first_image
 from tests.pictures import photograph
 

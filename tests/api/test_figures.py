@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, strategies
 from sqlalchemy import delete, update
 
-from app.records.counts import count_uncounted, counts
 from app.records.tables import ImageRow, now
+from app.records.visits.counts import count_uncounted, counts
 from app.screening.figures import Counts, figures_of
 from tests.clinician import Clinician, first_image
 from tests.dicoms import optos

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 
-from app.records.patients import patient_report, patient_visits
+from app.records.visits.patients import patient_report, patient_visits
 from app.screening.dispatch import History, dispatch_of
 from app.screening.identity import Patient
 from tests.clinic import codes

@@ -4,8 +4,8 @@ from io import StringIO
 import pytest
 from sqlalchemy import event
 
-from app.records import patient_list, worklist
-from app.records.keys import create_key
+from app.records.access.keys import create_key
+from app.records.visits import patient_list, worklist
 from app.screening.roles import Role
 from tests.clinician import Clinician
 from tests.pictures import photograph

@@ -1,7 +1,7 @@
 import pytest
 
-from app.records.labels import blind_labels
-from app.records.reports import eye_report
+from app.records.grades.labels import blind_labels
+from app.records.visits.reports import eye_report
 from app.screening.dispatch import History
 from tests.clinic import codes
 from tests.clinician import Clinician

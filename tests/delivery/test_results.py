@@ -12,7 +12,7 @@ from sqlalchemy import update
 from app.delivery.fhir_server import FhirOutbox
 from app.delivery.mllp import Hl7Outbox
 from app.delivery.outbox import Unreachable
-from app.records.outbox import OutboxRow
+from app.records.results.outbox import OutboxRow
 from tests.clinic import as_server, eventually
 from tests.clinician import Clinician, first_image
 from tests.dicoms import optos

@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from app.delivery.outbox import Unreachable
 from app.dicom.outbox import PacsOutbox
-from app.records.outbox import OutboxRow
+from app.records.results.outbox import OutboxRow
 from app.records.tables import now
 from app.screening.header import Header
 from tests.clinician import Clinician, first_image

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from app.exchange.pdf import report_pdf
-from app.records.reports import eye_report
+from app.records.visits.reports import eye_report
 from tests.paper import poppler, printed
 from tests.pictures import photograph
 

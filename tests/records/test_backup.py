@@ -12,7 +12,7 @@ from alembic.config import Config
 
 from app.records.backup import addresses, back_up
 from app.records.database import MIGRATIONS, Database, newest_schema
-from app.records.store import place_of
+from app.records.images.store import place_of
 from tests.clinician import first_image
 from tests.histories import every_report, every_row, make_history
 from tests.pictures import photograph

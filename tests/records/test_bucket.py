@@ -4,8 +4,8 @@ from io import BytesIO
 
 import pytest
 
-from app.records.store import place_of
-from app.records.stores import open_store
+from app.records.images.store import place_of
+from app.records.images.stores import open_store
 from tests.clinic import free_port
 from tests.pictures import photograph
 from tests.programs import program

@@ -8,11 +8,11 @@ from io import BytesIO
 import pytest
 from sqlalchemy import inspect, text
 
-from app.api import eyes
+from app.api.routes import eyes
 from app.pipeline.submission import Submission, Upload
 from app.records import database, erasure
-from app.records.audit import Action, AuditRow
-from app.records.keys import Caller
+from app.records.access.audit import Action, AuditRow
+from app.records.access.keys import Caller
 from app.records.tables import EyeRow
 from app.screening.identity import Identity
 from app.screening.roles import Role

@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import pytest
 from pydicom import uid
 
-from app.records.store import place_of
+from app.records.images.store import place_of
 from tests.clinician import Clinician, first_image
 from tests.dicoms import as_bytes, parse, transcoded, wrap
 from tests.histories import every_row

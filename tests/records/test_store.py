@@ -3,8 +3,8 @@ from io import BytesIO
 
 import pytest
 
-from app.records.store import FolderStore, writing_durably
-from app.records.stores import open_store
+from app.records.images.store import FolderStore, writing_durably
+from app.records.images.stores import open_store
 from tests.clinic import free_port
 from tests.pictures import photograph
 

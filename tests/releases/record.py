@@ -15,10 +15,10 @@ from urllib.parse import quote
 
 from pydicom import uid
 
+from app.records.access.sessions import create_admin_link
 from app.records.backup import back_up, restore
 from app.records.database import Database, newest_schema
-from app.records.sessions import create_admin_link
-from app.records.store import FolderStore
+from app.records.images.store import FolderStore
 from app.settings import Settings
 from tests.bundles import evidence, tiny_bundle
 from tests.clinic import environment, in_process

@@ -17,7 +17,7 @@ from app.client import Client, Unavailable
 from app.dicom import dicom_doors
 from app.pipeline.service import Service
 from app.pipeline.submission import Place
-from app.records.audit import AuditRow
+from app.records.access.audit import AuditRow
 from app.records.tables import ImageRow
 from tests.clinic import Clinic, eventually
 from tests.dicoms import optos, parse

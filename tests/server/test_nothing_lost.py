@@ -12,11 +12,11 @@ import httpx2
 import pytest
 from sqlalchemy import select, text
 
-from app.records.audit import AuditRow
-from app.records.outbox import OutboxRow
-from app.records.reports import visit_report
-from app.records.store import FolderStore
+from app.records.access.audit import AuditRow
+from app.records.images.store import FolderStore
+from app.records.results.outbox import OutboxRow
 from app.records.tables import EyeRow, ImageRow, ResultRow, VisitRow
+from app.records.visits.reports import visit_report
 from tests.clinic import as_server, eventually
 from tests.dicoms import optos
 from tests.pacs import c_store, listener_settings, related, stow

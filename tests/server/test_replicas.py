@@ -17,7 +17,7 @@ import pytest
 from app.dicom.outbox import PacsOutbox
 from app.records.backup import addresses
 from app.records.database import Database, newest_schema
-from app.records.stores import open_store
+from app.records.images.stores import open_store
 from tests.clinic import as_server, eventually
 from tests.dicoms import optos
 from tests.histories import every_report, every_row, make_history
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.server
 STARTING = """
 import pathlib, sys
 from app.records.database import Database
-from app.records.keys import create_first_admin_key
+from app.records.access.keys import create_first_admin_key
 
 database = Database(sys.argv[1])
 database.schema()

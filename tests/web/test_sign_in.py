@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from app.records.keys import revoke_key
-from app.records.sessions import SessionRow, create_admin_link
+from app.records.access.keys import revoke_key
+from app.records.access.sessions import SessionRow, create_admin_link
 from app.records.tables import now
 from tests.clinician import first_image
 from tests.pictures import photograph

@@ -1,0 +1,1 @@
+"""What clinicians say: reviews, blind grades and an archive's grades."""

@@ -1,0 +1,1 @@
+"""Images on record, and their original files."""

@@ -1,0 +1,1 @@
+"""Eyes, patients and their visits: reports, worklists and figures."""
