@@ -124,6 +124,7 @@ class VisitRow(Base):
         UniqueConstraint("eye_pk", "date"),
         # With an index on site and date alone, a planner prefers that one, and reads every visit.
         Index(None, "site", "state", "priority", "date", "id"),
+        Index(None, "site", "clinic", "state", "priority", "date", "id"),
         Index(None, "site", "lot"),
         Index(None, "site", "change_number"),
         NEVER_REUSING_IDS,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from math import fsum
 from typing import TypeAlias
 
@@ -31,7 +32,7 @@ class Severity(StrEnum):
     SEVERE = "severe"
     PROLIFERATIVE = "proliferative"
 
-    @property
+    @cached_property
     def rank(self) -> int:
         return list(Severity).index(self)
 

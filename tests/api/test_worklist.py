@@ -69,6 +69,7 @@ def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
     for filters in ({}, {"show": "all", "after": "0_2025-02-01_1"}, {"since": "2025-02-01"}):
         doctor.worklist(**filters)
         doctor.get("/v1/worklist/patients", **filters)
+    doctor.worklist(clinic="Harbour")
     doctor.next_case()
     clinic.get("/v1/captures", "station")
     selects = [query for query in queries if query[0].startswith("SELECT")]
@@ -78,6 +79,7 @@ def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
             assert "SCAN" not in plan.replace("SCAN CONSTANT ROW", ""), sql
             if "visits.priority =" in sql and "visits.id IN" not in sql:
                 assert "state=? AND priority=?" in plan and "TEMP B-TREE" not in plan
+                assert ("visits.clinic =" in sql) == ("clinic=?" in plan)
 
 
 def test_the_csv_follows_reviews_and_runs_no_formula(clinic):
@@ -123,6 +125,16 @@ def test_two_people_with_one_id_have_a_row_each(clinic):
     rows = clinic.get("/v1/worklist/patients").json()["patients"]
     assert [len(row["visits"]) for row in rows] == [1, 1]
     assert "P-R" not in clinic.get("/eyes/P-L").text
+
+
+def test_an_eye_that_only_implies_its_patient_joins_the_one_that_names_them(clinic):
+    clinic.screen(photograph(), eye_id="Straße-L")
+    clinic.screen(photograph(1), eye_id="right", patient_id="Straße", laterality="R")
+    clinic.screen(photograph(2), eye_id="Q-L", patient_id="someone else")
+    clinic.screen(photograph(3), eye_id="Q-R")
+    rows = clinic.get("/v1/worklist/patients").json()["patients"]
+    eyes = {row["patient_id"]: [visit["eye_id"] for visit in row["visits"]] for row in rows}
+    assert eyes == {"Straße": ["Straße-L", "right"], "someone else": ["Q-L"], "Q": ["Q-R"]}
 
 
 def test_the_clinic_filter(clinic, doctor):

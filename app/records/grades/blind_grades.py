@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.records.clinical_tables import BlindGradeRow
-from app.records.tables import VisitRow
+from app.records.tables import EyeRow, VisitRow
 from app.screening.grade import Grade
 from app.screening.graders import most_serious
 from app.screening.progress import GradedEye
@@ -35,26 +37,37 @@ def grades_of(session: Session, visit: VisitRow) -> list[BlindGradeRow]:
 
 
 def graded_visits(session: Session, site: str) -> list[GradedVisit]:
-    found = session.execute(
-        select(VisitRow, BlindGradeRow)
-        .join(BlindGradeRow)
-        .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
-        .order_by(VisitRow.id, BlindGradeRow.id)
-    )
-    graded = []
-    for visit, pairs in groupby(found, lambda pair: pair[0]):
-        rows = [row for _, row in pairs]
-        images = rows[-1].grade.gradable.keys()
-        graded.append(GradedVisit(visit, [r for r in rows if r.grade.gradable.keys() == images]))
-    return graded
+    found = session.execute(_of_site(site, VisitRow, BlindGradeRow))
+    return [
+        GradedVisit(visit, _of_last_images([row for _, row in pairs]))
+        for visit, pairs in groupby(found, lambda pair: pair[0])
+    ]
 
 
 def graded_eyes(session: Session, site: str) -> list[GradedEye]:
-    """Oldest visit first."""
-    return list(map(_as_eye, sorted(graded_visits(session, site), key=lambda g: g.visit.date)))
+    """Oldest visit first. It is read before every case, so it loads no whole rows."""
+    whose = VisitRow.date, VisitRow.id, EyeRow.eye_id, EyeRow.patient_id
+    said = BlindGradeRow.camera, BlindGradeRow.machine, BlindGradeRow.grade
+    found = session.execute(_of_site(site, *whose, *said).join_from(VisitRow, EyeRow)).all()
+    eyes = []
+    for _, rows in groupby(sorted(found, key=itemgetter(0)), itemgetter(1)):
+        standing = _of_last_images(list(rows))
+        *_, eye_id, patient_id, camera, machine, _ = standing[-1]
+        grade = most_serious([row.grade for row in standing])
+        at_most = grade.grades | grade.at_most
+        eyes.append(GradedEye(eye_id, patient_id, camera, grade.findings, machine, at_most))
+    return eyes
 
 
-def _as_eye(graded: GradedVisit) -> GradedEye:
-    eye, grade, last = graded.visit.eye, graded.grade, graded.rows[-1]
-    at_most = grade.grades | grade.at_most
-    return GradedEye(eye.eye_id, eye.patient_id, last.camera, grade.findings, last.machine, at_most)
+def _of_site(site: str, *columns: Any) -> Select[*tuple[Any, ...]]:
+    return (
+        select(*columns)
+        .join_from(BlindGradeRow, VisitRow)
+        .where(BlindGradeRow.site == site, BlindGradeRow.voided_at.is_(None))
+        .order_by(BlindGradeRow.visit_id, BlindGradeRow.id)
+    )
+
+
+def _of_last_images(rows: list[Any]) -> list[Any]:
+    images = rows[-1].grade.gradable.keys()
+    return [row for row in rows if row.grade.gradable.keys() == images]

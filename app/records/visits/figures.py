@@ -13,6 +13,8 @@ from app.records.clinical_tables import BlindGradeRow, ReviewRow
 from app.records.visits.counts import counts
 from app.screening.figures import COUNTS, Counts, Figures, agree, figures_of
 
+_VISITS = COUNTS.index("visits")
+
 
 class Grouping(StrEnum):
     MONTH = "month"
@@ -41,14 +43,18 @@ class Breakdown:
 
 
 def read_figures(session: Session, asked: Period) -> Breakdown:
-    sums: dict[str | None, Counter[str]] = defaultdict(Counter)
+    parts: dict[str | None, list[list[int]]] = defaultdict(list)
     waits: dict[str | None, Counter[int]] = defaultdict(Counter)
     keys = counts.c[asked.by], counts.c.minutes_to_final
     summed = select(*keys, *(func.sum(counts.c[name]) for name in COUNTS)).where(_within(asked))
-    for group, minutes, *values in session.execute(summed.group_by(*keys)):
-        sums[group].update(added := dict(zip(COUNTS, values, strict=True)))
+    for group, minutes, *values in session.execute(summed.group_by(*keys)).all():
+        parts[group].append(values)
         if minutes is not None:
-            waits[group][minutes] += added["visits"]
+            waits[group][minutes] = values[_VISITS]
+    sums = {
+        group: Counter(dict(zip(COUNTS, map(sum, zip(*rows, strict=True)), strict=True)))
+        for group, rows in parts.items()
+    }
     for group, agreed in _blind_opinions(session, asked):
         sums[group].update(second_opinions=1, second_opinions_agreed=int(agreed))
     groups = [

@@ -1,17 +1,17 @@
 """The worklist with a row for each patient and day, at the place of their first eye."""
 
 import datetime as dt
-from collections import defaultdict
 from dataclasses import dataclass, replace
-from itertools import combinations
+from functools import cache
+from itertools import combinations, takewhile
+from typing import NamedTuple
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import Executable, Text, bindparam, func, select, union_all
+from sqlalchemy.orm import Session, aliased
 
 from app.records.tables import EyeRow, VisitRow
-from app.records.visits.reports import visit_reports
-from app.records.visits.worklist import Selection, place_of, read_visits
-from app.screening.identity import folded, implied_eyes
+from app.records.visits.worklist import Place, Selection, read_places, reports_by_id
+from app.screening.identity import Identity, Patient
 from app.screening.report import Report
 from app.screening.review import State
 
@@ -40,54 +40,75 @@ class PatientPage:
     search_too_broad: bool
 
 
+class _Day(NamedTuple):
+    patient_id: str | None
+    fellows: tuple[int, ...] = ()
+    """The patient's other visits."""
+
+
 def read_patients(session: Session, selection: Selection, size: int) -> PatientPage:
-    visits, too_broad = read_visits(session, selection, MAX_COUNTED + 1)
-    more, visits = len(visits) > MAX_COUNTED, visits[:MAX_COUNTED]
-    fellows = _fellows(session, selection.site, visits)
-    order = visits
-    if selection.after:
-        # A patient whose other eye stands before the cursor has had their row.
-        among = {each.id for visit in visits for each in (visit, *fellows[visit])}
-        order, _ = read_visits(session, replace(selection, after=None), len(among), among)
-    places = {visit: place for place, visit in enumerate(order)}
-    firsts = [
-        visit
-        for visit in visits
-        if not any(places.get(f, len(order)) < places.get(visit, 0) for f in fellows[visit])
-    ]
-    shown = [each for visit in firsts[:size] for each in (visit, *fellows[visit])]
-    reports = dict(zip(shown, visit_reports(session, shown), strict=True))
+    places, too_broad = read_places(session, selection, MAX_COUNTED + 1)
+    more, places = len(places) > MAX_COUNTED, places[:MAX_COUNTED]
+    days = _days(session, [place.visit_id for place in places])
+    passed = _passed(session, selection, places[0], days) if selection.after and places else set()
+    firsts = []
+    for place in places:
+        if passed.isdisjoint(days[place.visit_id].fellows):
+            firsts.append(place)
+        passed.add(place.visit_id)
+    shown = {place: (place.visit_id, *days[place.visit_id].fellows) for place in firsts[:size]}
+    reports = reports_by_id(session, [each for ids in shown.values() for each in ids])
     rows = tuple(
-        PatientDay(
-            patient.id if (patient := visit.eye.identity.patient) else None,
-            visit.date,
-            tuple(reports[each] for each in (visit, *fellows[visit])),
-            place_of(visit),
-        )
-        for visit in firsts[:size]
+        PatientDay(days[ids[0]].patient_id, place.date, tuple(reports[i] for i in ids), str(place))
+        for place, ids in shown.items()
     )
-    after = rows[-1].place if len(firsts) > size else place_of(visits[-1]) if more else None
+    after = rows[-1].place if len(firsts) > size else str(places[-1]) if more else None
     return PatientPage(rows, after, len(firsts), more, too_broad)
 
 
-def _fellows(session: Session, site: str, visits: list[VisitRow]) -> dict[VisitRow, list[VisitRow]]:
-    """Each visit's others of that patient and day. Eyes that may be two people's stay apart."""
-    ids = {patient.id for visit in visits if (patient := visit.eye.identity.patient)}
-    named = EyeRow.patient_key.in_({folded(each) for each in ids})
-    implied = EyeRow.eye_key.in_({folded(eye) for each in ids for eye in implied_eyes(each)})
-    eyes = {
-        pk
-        for which in (named, implied)
-        for pk in session.scalars(select(EyeRow.id).where(EyeRow.site == site, which))
-    }
-    theirs = VisitRow.eye_pk.in_(eyes), VisitRow.date.in_({visit.date for visit in visits})
-    days = defaultdict(list)
-    for visit in session.scalars(select(VisitRow).where(*theirs)):
-        if visit.state is not State.EMPTY and (patient := visit.eye.identity.patient):
-            days[patient.id, visit.date].append((visit, patient))
-    fellows = defaultdict(list)
-    for day in days.values():
-        if all(one.is_same(other) for (_, one), (_, other) in combinations(day, 2)):
-            for visit, _ in day:
-                fellows[visit] = [other for other, _ in day if other is not visit]
-    return fellows
+def _passed(
+    session: Session, selection: Selection, first: Place, days: dict[int, _Day]
+) -> set[int]:
+    """The fellows that stand before the cursor. Their patients have had a row."""
+    among = {first.visit_id, *(f for day in days.values() for f in day.fellows if f not in days)}
+    order, _ = read_places(session, replace(selection, after=None), len(among), among)
+    return {place.visit_id for place in takewhile(lambda place: place != first, order)}
+
+
+@cache
+def _namesakes() -> Executable:
+    """Each of some visits, beside those of its day whose ids fold to its patient's."""
+    visit, eye = aliased(VisitRow), aliased(EyeRow)
+    implied = func.substr(eye.eye_key, 1, func.length(eye.eye_key) - 2, type_=Text)
+    key = func.coalesce(eye.patient_key, implied)
+    who = EyeRow.eye_id, EyeRow.patient_id, EyeRow.issuer, EyeRow.birth_date
+    filled = (visit.state != State.EMPTY) & (VisitRow.state != State.EMPTY)
+    pairs = (
+        select(visit.id, VisitRow.id, *who)
+        .join_from(visit, eye, visit.eye)
+        .join(EyeRow, EyeRow.site == eye.site)
+        .join(VisitRow, (VisitRow.eye_pk == EyeRow.id) & (VisitRow.date == visit.date))
+        .where(visit.id.in_(bindparam("ids", expanding=True)))
+        .where((VisitRow.id == visit.id) | filled)
+    )
+    # Not `IS NULL`, by which a planner could start from every eye that names no patient.
+    by_eye = EyeRow.eye_key.in_([key + "-l", key + "-r"]), EyeRow.patient_key.is_distinct_from(key)
+    return union_all(pairs.where(EyeRow.patient_key == key), pairs.where(*by_eye))
+
+
+def _days(session: Session, visit_ids: list[int]) -> dict[int, _Day]:
+    """Eyes that may be two people's stay apart."""
+    namesakes: dict[int, dict[int, Patient]] = {visit_id: {} for visit_id in visit_ids}
+    rows = session.execute(_namesakes(), {"ids": visit_ids}).all()
+    for visit_id, other, eye_id, patient_id, issuer, born in rows:
+        if patient := Identity(eye_id, patient_id, None, issuer, born).patient:
+            namesakes[visit_id][other] = patient
+    return {visit_id: _day(visit_id, found) for visit_id, found in namesakes.items()}
+
+
+def _day(visit_id: int, namesakes: dict[int, Patient]) -> _Day:
+    if (own := namesakes.pop(visit_id, None)) is None:
+        return _Day(None)
+    fellows = {other: patient for other, patient in namesakes.items() if patient.id == own.id}
+    one_person = all(a.is_same(b) for a, b in combinations({own, *fellows.values()}, 2))
+    return _Day(own.id, tuple(sorted(fellows)) if one_person else ())

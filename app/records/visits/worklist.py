@@ -5,10 +5,11 @@ so its cost does not grow with the number of visits.
 """
 
 import datetime as dt
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import compress
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, bindparam, exists, func, or_, select, tuple_
 from sqlalchemy.orm import Session
@@ -73,15 +74,33 @@ class Page:
     """More eyes match than were looked at."""
 
 
+class Place(NamedTuple):
+    """Where a visit stands. The index holds all of it, so finding one reads no row."""
+
+    priority: int
+    date: dt.date
+    visit_id: int
+
+    def __str__(self) -> str:
+        return f"{self.priority}_{self.date}_{self.visit_id}"
+
+
 def read_page(session: Session, selection: Selection, size: int) -> Page:
-    visits, too_broad = read_visits(session, selection, size + 1)
-    after = place_of(visits[size - 1]) if len(visits) > size else None
-    return Page(tuple(visit_reports(session, visits[:size])), after, too_broad)
+    places, too_broad = read_places(session, selection, size + 1)
+    after = str(places[size - 1]) if len(places) > size else None
+    reports = reports_by_id(session, [place.visit_id for place in places[:size]])
+    return Page(tuple(reports.values()), after, too_broad)
 
 
-def read_visits(
+def reports_by_id(session: Session, ids: Sequence[int]) -> dict[int, Report]:
+    """In the order given."""
+    rows = {row.id: row for row in session.scalars(select(VisitRow).where(VisitRow.id.in_(ids)))}
+    return dict(zip(ids, visit_reports(session, [rows[each] for each in ids]), strict=True))
+
+
+def read_places(
     session: Session, selection: Selection, limit: int, among: Collection[int] | None = None
-) -> tuple[list[VisitRow], bool]:
+) -> tuple[list[Place], bool]:
     """In order, and whether the search was too broad. `among` narrows it to those visits' ids."""
     eyes = _matching_eyes(session, selection.site, selection.search) if selection.search else None
     few: list[ColumnElement[bool]] = []
@@ -91,15 +110,11 @@ def read_visits(
         few.append(VisitRow.id.in_(among))
     if selection.after:
         _parse_cursor(selection.after)
-    visits: list[VisitRow] = []
+    places: list[Place] = []
     for rank in _ranks_in_use(session, selection.site):
-        if len(visits) < limit and selection.recommendation in (None, rank.recommendation):
-            visits += _of_rank(session, selection, few, rank, limit - len(visits))
-    return visits, len(eyes or ()) > MAX_MATCHES
-
-
-def place_of(visit: VisitRow) -> str:
-    return f"{visit.priority}_{visit.date}_{visit.id}"
+        if len(places) < limit and selection.recommendation in (None, rank.recommendation):
+            places += _of_rank(session, selection, few, rank, limit - len(places))
+    return places, len(eyes or ()) > MAX_MATCHES
 
 
 def read_all(reading: Callable[[], Session], selection: Selection) -> Iterator[Page]:
@@ -146,13 +161,15 @@ def _states(show: Show, rank: Rank) -> tuple[State, ...]:
 
 def _of_rank(
     session: Session, selection: Selection, few: list[ColumnElement[bool]], rank: Rank, limit: int
-) -> list[VisitRow]:
+) -> list[Place]:
     """Open visits come oldest first, since they have waited longest. Others come newest first."""
     oldest_first, priority = selection.show is Show.OPEN, rank.priority
     since, until = selection.since or dt.date.min, selection.until or dt.date.max
     # The site is left out where it can be, so that the database starts from the few that match.
     where = few or [VisitRow.site == selection.site]
-    query = select(VisitRow).where(*where, VisitRow.priority == priority).limit(limit)
+    query = (
+        select(VisitRow.date, VisitRow.id).where(*where, VisitRow.priority == priority).limit(limit)
+    )
     if selection.clinic:
         query = query.where(VisitRow.clinic == selection.clinic)
     if selection.after:
@@ -171,19 +188,18 @@ def _of_rank(
         photographers_day = selection.show is Show.OPEN and state is State.RETAKE
         last = min(until, selection.today - dt.timedelta(1)) if photographers_day else until
         stretches.append((VisitRow.state == state) & VisitRow.date.between(since, last))
-    visits: list[VisitRow] = []
+    found: list[tuple[dt.date, int]] = []
     for stretch in [or_(*stretches)] if few else stretches:
-        visits += session.scalars(query.where(stretch).order_by(*order))
-    visits.sort(key=lambda visit: (visit.date, visit.id), reverse=not oldest_first)
-    return visits[:limit]
+        found += map(tuple, session.execute(query.where(stretch).order_by(*order)).all())
+    return [Place(priority, *each) for each in sorted(found, reverse=not oldest_first)[:limit]]
 
 
-def _parse_cursor(text: str) -> tuple[int, dt.date, int]:
+def _parse_cursor(text: str) -> Place:
     try:
         priority, day, visit_id = text.split("_")
         if len(visit_id) > 18:
             raise ValueError
-        return int(priority), dt.date.fromisoformat(day), int(visit_id)
+        return Place(int(priority), dt.date.fromisoformat(day), int(visit_id))
     except ValueError:
         raise Refusal("invalid_request", "after: give the `next` of a page.") from None
 
