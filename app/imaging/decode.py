@@ -12,7 +12,7 @@ from PIL.ExifTags import IFD, Base
 
 from app.imaging import exports, jpeg
 from app.imaging.picture import WORKING_SIDE, Picture
-from app.imaging.upright import reduce_and_hash, upright, upright_size
+from app.imaging.upright import reduce_and_hash, reduced, upright, upright_size
 from app.screening.dates import Moment, parse_moment
 from app.screening.dating import FileTimes, clue, is_placeholder
 from app.screening.header import Header
@@ -65,18 +65,44 @@ def decode(content: bytes) -> Picture:
     return read(content)[0]
 
 
-def read(
-    content: bytes, max_pixels: int = MAX_PIXELS, *, full_size: bool = False, as_is: bool = False
-) -> tuple[Picture, FileFacts]:
-    """Decode a file by its content, or raise a Refusal that names what is wrong with it.
-
-    `as_is` lets a stalled copy through, so that a person can see one that is on record.
-    """
+def read(content: bytes, max_pixels: int = MAX_PIXELS) -> tuple[Picture, FileFacts]:
+    """Decode a file by its content, or raise a Refusal that names what is wrong with it."""
     if not content:
         raise Refusal("empty_file", "The file is empty. Export the image again.")
     with _refusing_damage(content):
         reader = _read_dicom if is_dicom(content) else _read_export
-        return reader(content, max_pixels, full_size, as_is)
+        return reader(content, max_pixels)
+
+
+def read_stored(content: bytes, side: int | None) -> Picture:
+    """An original, for a person to see: at least `side` long if it can be, or else full size.
+
+    It was checked when it was taken in, so nothing is hashed or decoded twice.
+    """
+    with _refusing_damage(content):
+        frame, rgb = _stored_frame(content) if is_dicom(content) else (content, False)
+        formats = list(_MEDIA_TYPES)
+        image = Image.open(BytesIO(frame), formats=formats) if isinstance(frame, bytes) else frame
+        if isinstance(frame, bytes) and frame.startswith(jpeg.SIGNATURE):
+            layout, orientation = jpeg.read_layout(frame), _orientation(image)
+            factor = 1 if layout.lossless else _reduction(layout.size, side)
+            image = jpeg.decode_scaled(frame, factor, rgb and not layout.names_colours)
+            size = upright_size(layout.size, orientation)
+        else:
+            # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
+            image.load()
+            orientation = _orientation(image) if frame is content else 1
+            size = upright_size(image.size, orientation)
+        return Picture(reduced(image, orientation, _reduction(image.size, side)), size)
+
+
+def _stored_frame(content: bytes) -> tuple[bytes | Image.Image, bool]:
+    """And whether the header calls it RGB."""
+    from app.imaging import dicom_file, dicom_pixels
+
+    dataset = dicom_file.read_description(BytesIO(content))
+    frame = dicom_pixels.read_frame(content, dataset, as_is=True)
+    return frame, dicom_pixels.stored_as_rgb(dataset)
 
 
 def is_dicom(head: bytes) -> bool:
@@ -108,16 +134,13 @@ def exif_times(file: IO[bytes]) -> FileTimes:
     return FileTimes()
 
 
-def _read_export(
-    content: bytes, max_pixels: int, full_size: bool, as_is: bool
-) -> tuple[Picture, FileFacts]:
+def _read_export(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
     # Pillow opens an MPO as its first JPEG.
     image = Image.open(BytesIO(content), formats=list(_MEDIA_TYPES))
     kind = "JPEG" if image.format == "MPO" else str(image.format)
     _check_size(kind, image.size, max_pixels // _WEBP_COPIES if kind == "WEBP" else max_pixels)
-    factor = 1 if full_size else _reduction(image.size)
-    if not as_is:
-        exports.require_finished(content, image)
+    factor = _reduction(image.size)
+    exports.require_finished(content, image)
     layout = jpeg.read_layout(content) if kind == "JPEG" else None
     if layout and not layout.lossless:
         picture, fingerprint = _from_scan(content, layout, _orientation(image), factor)
@@ -128,9 +151,7 @@ def _read_export(
     return picture, FileFacts(fingerprint, _MEDIA_TYPES[kind], picture.size, _times(image))
 
 
-def _read_dicom(
-    content: bytes, max_pixels: int, full_size: bool, as_is: bool
-) -> tuple[Picture, FileFacts]:
+def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
     from app.imaging import dicom_file, dicom_pixels
 
     dataset = dicom_file.read_description(BytesIO(content))
@@ -138,8 +159,8 @@ def _read_dicom(
     dicom_pixels.require_photograph(dataset, header)
     size = int(dataset.Columns), int(dataset.Rows)
     _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
-    factor = 1 if full_size else _reduction(size)
-    frame = dicom_pixels.read_frame(content, dataset, as_is)
+    factor = _reduction(size)
+    frame = dicom_pixels.read_frame(content, dataset, as_is=False)
     if isinstance(frame, bytes):
         layout = jpeg.read_layout(frame)
         as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
@@ -200,8 +221,8 @@ def _check_size(kind: str, size: tuple[int, int], max_pixels: int) -> None:
         )
 
 
-def _reduction(size: tuple[int, int]) -> int:
-    return 1 << max(0, (max(size) // WORKING_SIDE).bit_length() - 1)
+def _reduction(size: tuple[int, int], side: int | None = WORKING_SIDE) -> int:
+    return 1 << max(0, (max(size) // side).bit_length() - 1) if side else 1
 
 
 def _only_page(image: Image.Image) -> Image.Image:

@@ -114,20 +114,25 @@ def decode_whole(
 
     def decode(ending: bytes) -> Image.Image:
         data = b"".join([memoryview(content)[: layout.end], ending])
-        image = Image.open(BytesIO(data), formats=["JPEG"])
-        if factor > 1:
-            image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
-        if as_stored and image.mode == "RGB":
-            # Tells libjpeg that the channels need no conversion.
-            image.tile = [image.tile[0]._replace(args=("RGB", "RGB"))]
-        image.load()
-        return image
+        return decode_scaled(data, factor, as_stored)
 
     if layout.one_pass:
         return decode(_LOOK_AHEAD)
     image = decode(END)
     if image.tobytes() != decode(NOISY_END).tobytes():
         raise ValueError("the last scan is incomplete")
+    return image
+
+
+def decode_scaled(content: bytes, factor: int, as_stored: bool) -> Image.Image:
+    """At 1/`factor` scale, down to an eighth."""
+    image = Image.open(BytesIO(content), formats=["JPEG"])
+    if factor > 1:
+        image.draft(None, (max(1, image.width // factor), max(1, image.height // factor)))
+    if as_stored and image.mode == "RGB":
+        # Tells libjpeg that the channels need no conversion.
+        image.tile = [image.tile[0]._replace(args=("RGB", "RGB"))]
+    image.load()
     return image
 
 

@@ -1,12 +1,11 @@
 """Pictures that a browser can show: an original as a JPEG, and a map as a layer to lay over it."""
 
-import sys
 from io import BytesIO
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from app.imaging.decode import read
+from app.imaging.decode import read_stored
 from app.imaging.views import cut
 from app.screening.assessment import Heatmap
 
@@ -21,8 +20,7 @@ _OPACITY = bytes([*(round(170 * (n / (_LEVELS - 1)) ** 1.5) for n in range(_LEVE
 
 def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None) -> bytes:
     """Upright, and at most `side` pixels long. None is the full size."""
-    # The original passed the limits when it was taken in.
-    picture, _ = read(original, sys.maxsize, full_size=side is None, as_is=True)
+    picture = read_stored(original, side)
     pixels = picture.pixels
     if side:
         pixels.thumbnail((side, side))

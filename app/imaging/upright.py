@@ -36,6 +36,13 @@ def upright(image: Image.Image, orientation: int) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def reduced(image: Image.Image, orientation: int, factor: int) -> Image.Image:
+    """The upright image at 1/`factor` scale. It is `image` itself where nothing has to change."""
+    if image.mode == "RGB":
+        return upright(image.reduce(factor) if factor > 1 else image, orientation)
+    return reduce_and_hash(image, orientation, factor)[0]
+
+
 def reduce_and_hash(image: Image.Image, orientation: int, factor: int) -> tuple[Image.Image, str]:
     """The upright image at 1/`factor` scale, and the hash of its full-size pixels."""
     width, height = upright_size(image.size, orientation)

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future, wait
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -61,7 +61,7 @@ class Examiner:
         timed = self.metrics.stage_seconds.labels
         try:
             with timed("decode").time():
-                picture, facts = self._decode(upload)
+                picture, facts = self.decode(upload)
             with timed("gate").time():
                 assessment = self.networks.gate(picture)
             if assessment.quality.gradable:
@@ -112,7 +112,11 @@ class Examiner:
     def close(self) -> None:
         self.queue.close()
 
-    def _decode(self, upload: Upload) -> tuple[Picture, FileFacts]:
+    def turn_for(self, pixels: int, size: int = 0) -> AbstractContextManager[object]:
+        """Hold it while decoding or drawing, so that memory has one large image at a time."""
+        return self._large_file if size > _LARGE_BYTES or pixels > _LARGE_PIXELS else nullcontext()
+
+    def decode(self, upload: Upload) -> tuple[Picture, FileFacts]:
         with upload.open() as file:
             size = file.seek(0, os.SEEK_END)
             if size > self.settings.max_image_bytes:
@@ -121,7 +125,6 @@ class Examiner:
                     f"The file is too large: the limit is {self.settings.max_image_mb:g} MB.",
                 )
             file.seek(0)
-            large = size > _LARGE_BYTES or declared_pixels(file) > _LARGE_PIXELS
-            with self._large_file if large else nullcontext():
+            with self.turn_for(declared_pixels(file), size):
                 file.seek(0)
                 return read(file.read(), self.settings.max_pixels)

@@ -1,11 +1,11 @@
 """Rule 4: one DICOM instance is one picture, in any transfer syntax."""
 
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 
-from app.imaging.decode import read
 from app.imaging.likeness import look_alike
-from app.imaging.picture import Picture
+from app.pipeline.examiner import Examiner
 from app.pipeline.submission import Upload
 from app.records.database import Database
 from app.records.images.filing import Entry
@@ -16,7 +16,9 @@ from app.records.visits.eyes import identify
 from app.screening.refusal import Refusal
 
 
-def as_on_record(database: Database, store: ImageStore, entry: Entry, upload: Upload) -> Entry:
+def as_on_record(
+    examiner: Examiner, database: Database, store: ImageStore, entry: Entry, upload: Upload
+) -> Entry:
     """The entry, under the id of the picture that its instance is already known as.
 
     The UID alone is not trusted: were it reused, a new picture would be dropped as a repeat.
@@ -30,8 +32,8 @@ def as_on_record(database: Database, store: ImageStore, entry: Entry, upload: Up
         namesakes, unknown = with_same_uid(session, entry), with_unknown_uid(session, entry, eye)
         own = [image for image in namesakes if image.visit.eye is eye]
     for image in (*namesakes, *(i for i in unknown if _has_same_uid(store, i, entry))):
-        stored = store.intact(image.sha256)
-        if _is_same(stored, upload) if stored else image in own:
+        stored = Upload(image.id, partial(store.open, image.sha256))
+        if _is_same(examiner, upload, stored) if store.intact(image.sha256) else image in own:
             return replace(entry, image_id=image.id)
     return entry
 
@@ -43,16 +45,8 @@ def _has_same_uid(store: ImageStore, image: ImageRow, entry: Entry) -> bool:
     return entry.facts.header is not None and uid == entry.facts.header["SOPInstanceUID"]
 
 
-def _is_same(stored: bytes, upload: Upload) -> bool:
-    with upload.open() as file:
-        file.seek(0)
-        sent = _picture(file.read())
-    kept = _picture(stored)
-    return sent is not None and kept is not None and look_alike(sent, kept)
-
-
-def _picture(content: bytes) -> Picture | None:
+def _is_same(examiner: Examiner, one: Upload, other: Upload) -> bool:
     try:
-        return read(content)[0]
+        return look_alike(examiner.decode(one)[0], examiner.decode(other)[0])
     except Refusal:
-        return None
+        return False

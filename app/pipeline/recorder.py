@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from io import BytesIO
 from typing import TypeAlias, TypeVar
 
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
@@ -66,7 +65,7 @@ class Recorder:
     def record(self, submission: Submission, upload: Upload, examined: Examined) -> Filed:
         """Raises `Refusal` if the image has no eye or date, or contradicts the record."""
         entry = self._entry(submission, upload, examined)
-        entry = as_on_record(self.database, self.store, entry, upload)
+        entry = as_on_record(self.examiner, self.database, self.store, entry, upload)
         # A first look, without the lock, so that no refused or repeated file is stored.
         with self.database.reading() as session:
             eye, _ = identify(session, entry.site, entry.identity)
@@ -179,7 +178,7 @@ def screen_again(
     examiner: Examiner, store: ImageStore, originals: dict[str, str], place: Place | None = None
 ) -> Outcomes:
     """Rule 6. It runs between transactions, so that no lock waits on a network."""
-    uploads = [Upload(name, partial(_open, store, sha)) for name, sha in originals.items()]
+    uploads = [Upload(name, partial(store.open_intact, sha)) for name, sha in originals.items()]
     outcomes: Outcomes = {}
     for image_id, outcome in zip(originals, examiner.examine_all(uploads, place), strict=True):
         # Dropping an image that can no longer be read could turn a referral into an all clear.
@@ -191,10 +190,6 @@ def screen_again(
             )
         outcomes[image_id] = outcome.assessment if isinstance(outcome, Examined) else outcome
     return outcomes
-
-
-def _open(store: ImageStore, sha256: str) -> BytesIO:
-    return BytesIO(store.read(sha256))
 
 
 def _audit(session: Session, entry: Entry, filing: Filing) -> None:

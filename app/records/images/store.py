@@ -7,7 +7,7 @@ import secrets
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from mimetypes import guess_extension
 from pathlib import Path
 from typing import IO
@@ -26,13 +26,8 @@ class ImageStore(ABC):
 
     def put(self, file: IO[bytes]) -> str:
         """Return the file's address, once it would survive a power cut."""
-        digest = hashlib.sha256()
-        file.seek(0)
-        while chunk := file.read(2**20):
-            digest.update(chunk)
-        file.seek(0)
-        self._write(digest.hexdigest(), file)
-        return digest.hexdigest()
+        self._write(address := _address_of(file), file)
+        return address
 
     def intact(self, sha256: str) -> bytes | None:
         """The file's content, unless it is missing or altered."""
@@ -43,13 +38,20 @@ class ImageStore(ABC):
 
     def read(self, sha256: str) -> bytes:
         """The file's content, or a refusal: no part of a damaged one is shown or graded."""
-        if (content := self.intact(sha256)) is None:
-            raise Refusal(
-                "original_lost",
-                "The stored original is missing or damaged. Send the picture again to mend it, "
-                "or have the operator take it from a backup.",
-            )
-        return content
+        with self.open_intact(sha256) as file:
+            return file.read()
+
+    def open_intact(self, sha256: str) -> IO[bytes]:
+        """As `read`, with none of it in memory."""
+        with suppress(FileNotFoundError), ExitStack() as on_failure:
+            if _address_of(file := on_failure.enter_context(self.open(sha256))) == sha256:
+                on_failure.pop_all()
+                return file
+        raise Refusal(
+            "original_lost",
+            "The stored original is missing or damaged. Send the picture again to mend it, "
+            "or have the operator take it from a backup.",
+        )
 
     @abstractmethod
     def addresses(self) -> Iterator[str]:
@@ -71,6 +73,15 @@ class ImageStore(ABC):
 
     @abstractmethod
     def _write(self, sha256: str, file: IO[bytes]) -> None: ...
+
+
+def _address_of(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    file.seek(0)
+    while chunk := file.read(2**20):
+        digest.update(chunk)
+    file.seek(0)
+    return digest.hexdigest()
 
 
 def place_of(sha256: str) -> str:

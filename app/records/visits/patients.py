@@ -12,6 +12,7 @@ from app.records.visits.reports import report_with_history
 from app.screening.identity import Patient
 from app.screening.patient import PatientReport, report_patient
 from app.screening.refusal import Refusal
+from app.screening.report import Report
 from app.screening.review import State
 
 _ADVICE = "Give issuer or birth_date, or read each by its eye_id"
@@ -32,9 +33,12 @@ def patient_visits(session: Session, site: str, whom: Patient, day: date | None)
 
 def patient_report(session: Session, visits: Sequence[VisitRow]) -> PatientReport:
     """From `patient_visits`."""
+    return both_eyes(visits, [report_with_history(session, visit) for visit in visits])
+
+
+def both_eyes(visits: Sequence[VisitRow], reports: Sequence[Report]) -> PatientReport:
     eyes = [visit.eye for visit in visits]
     patient = one_person(eyes, _ADVICE)
     assert patient is not None
     names = dict.fromkeys(filter(None, (eye.patient_name for eye in eyes)))
-    reports = [report_with_history(session, visit) for visit in visits]
     return report_patient(patient, " or ".join(names) or None, reports)
