@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from app.imaging.decode import decode, read_stored
 from app.imaging.renditions import overlay, rendition
 from app.screening.assessment import Heatmap
 from tests.clinician import first_image
+from tests.dicoms import exact_forms, lossless_jpeg, near_forms
 from tests.pictures import encode, photograph, picture
 
 
@@ -51,3 +53,22 @@ def test_a_station_sees_only_what_it_sent_itself(clinic):
     assert opened(clinic.get(f"{image}/feedback", "station").content).size == (192, 144)
     for other in (clinic.headers("station", name="room 2"), clinic.headers("station", "north")):
         assert clinic.client.get(f"{image}/feedback", headers=other).status_code == 404
+
+
+def stored_forms():
+    image = picture(size=(640, 480), glaucoma=0.9)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    exports = {kind: encode(image, kind, exif=exif) for kind in ("JPEG", "PNG", "TIFF", "WEBP")}
+    exports |= {mode: encode(image.convert(mode), "PNG", exif=exif) for mode in ("P", "RGBA")}
+    exports |= {"progressive": encode(image, progressive=True), "BMP": encode(image, "BMP")}
+    return exports | {"lossless": lossless_jpeg(image)} | exact_forms(image) | near_forms(image)
+
+
+def test_people_see_the_pixels_that_the_models_saw():
+    for name, content in stored_forms().items():
+        screened, small = decode(content), read_stored(content, 70)
+        assert read_stored(content, None).pixels.tobytes() == screened.pixels.tobytes(), name
+        assert small.size == screened.size and max(small.pixels.size) == 80, name
+        difference = np.asarray(small.pixels, int) - np.asarray(screened.pixels.reduce(8))
+        assert np.abs(difference).mean() < 2, name

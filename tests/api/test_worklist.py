@@ -1,4 +1,5 @@
 import csv
+from datetime import date
 from io import StringIO
 
 import pytest
@@ -6,6 +7,7 @@ from sqlalchemy import event
 
 from app.records.access.keys import create_key
 from app.records.visits import patient_list, worklist
+from app.records.visits.worklist import Selection, read_places
 from app.screening.roles import Role
 from tests.clinician import Clinician
 from tests.pictures import photograph
@@ -69,7 +71,8 @@ def test_no_query_reads_or_sorts_a_whole_table(clinic, doctor):
     for filters in ({}, {"show": "all", "after": "0_2025-02-01_1"}, {"since": "2025-02-01"}):
         doctor.worklist(**filters)
         doctor.get("/v1/worklist/patients", **filters)
-    doctor.worklist(clinic="Harbour")
+    with clinic.database.reading() as session:
+        read_places(session, Selection("default", date.max, clinic="Harbour"), 50)
     doctor.next_case()
     clinic.get("/v1/captures", "station")
     selects = [query for query in queries if query[0].startswith("SELECT")]

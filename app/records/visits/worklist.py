@@ -190,7 +190,8 @@ def _of_rank(
         stretches.append((VisitRow.state == state) & VisitRow.date.between(since, last))
     found: list[tuple[dt.date, int]] = []
     for stretch in [or_(*stretches)] if few else stretches:
-        found += map(tuple, session.execute(query.where(stretch).order_by(*order)).all())
+        rows = session.execute(query.where(stretch).order_by(*order)).all()
+        found += [(day, visit_id) for day, visit_id in rows]
     return [Place(priority, *each) for each in sorted(found, reverse=not oldest_first)[:limit]]
 
 
