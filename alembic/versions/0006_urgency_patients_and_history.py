@@ -81,7 +81,7 @@ def _name_patients() -> None:
 
 
 def _judge_again() -> None:
-    """The visits that follow a clinician's finding, and those whose fellow eye now matters."""
+    """The visits that follow a clinician's finding, and those whose fellow or side now matters."""
     rows = op.get_bind().execute(
         sa.text(
             "SELECT visits.id, eyes.site, eye_id, patient_id, laterality, issuer, birth_date, "
@@ -102,7 +102,8 @@ def _judge_again() -> None:
             around = surroundings(visit, list(visits.values()))
             fellow = around.fellow_eye
             told = visit.state.final and fellow not in (None, FellowEye.NOT_REFERRED)
-            if around.earlier_finding or told or fellow is FellowEye.REFERRED:
+            unchecked = visit.state is State.CLEARED and visit.eye.side != visit.eye.laterality
+            if around.earlier_finding or told or unchecked or fellow is FellowEye.REFERRED:
                 stale.append({"id": visit_id})
     _for_each(f"UPDATE visits SET priority = {STALE} WHERE id = :id", stale)
 

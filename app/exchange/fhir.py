@@ -11,7 +11,7 @@ from app.screening.assessment import Side
 from app.screening.dispatch import Completeness, Dispatch
 from app.screening.findings import Label, Severity, Urgency
 from app.screening.identity import Patient
-from app.screening.patient import FELLOW_EYE_MISSING, PatientReport, eye_name
+from app.screening.patient import FELLOW_EYE_MISSING, PatientReport, eye_name, side_of
 from app.screening.recommendation import Recommendation
 from app.screening.report import Report, standing_labels
 from app.screening.review import Review, State
@@ -198,7 +198,7 @@ def _grade(words: str, exactly: Severity | None) -> Json:
 
 
 def _observation(report: Report, source: str, disease: str, label: Label | None) -> Json:
-    eye = [(_SNOMED, _EYES[report.laterality])] if report.laterality else []
+    eye = [(_SNOMED, _EYES[side])] if (side := side_of(report)) else []
     observation = {
         "resourceType": "Observation",
         "id": _id(report, source, disease),

@@ -71,7 +71,7 @@ class Header:
             patient_id=parse_id("PatientID", self["PatientID"]),
             laterality=self.side(),
             issuer=parse_id("IssuerOfPatientID", self["IssuerOfPatientID"]),
-            birth_date=self._birth_date(),
+            birth_date=self.birth_date,
         )
         if not own.patient_id:
             raise Refusal(
@@ -97,7 +97,7 @@ class Header:
     @property
     def patient(self) -> Patient | None:
         named, issuer = (parse_id(each, self[each]) for each in ("PatientID", "IssuerOfPatientID"))
-        return Patient(named, issuer, self._birth_date()) if named else None
+        return Patient(named, issuer, self.birth_date) if named else None
 
     @property
     def patient_name(self) -> str | None:
@@ -153,7 +153,8 @@ class Header:
                 yield from (stamp + zone, stamp)
             yield stamp[:8]
 
-    def _birth_date(self) -> date | None:
+    @property
+    def birth_date(self) -> date | None:
         # Placeholders such as 00000000 are common, and contradict nothing.
         with suppress(Refusal):
             if born := parse_moment("PatientBirthDate", self["PatientBirthDate"]):

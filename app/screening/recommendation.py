@@ -50,8 +50,13 @@ class Verdict:
 
 
 def judge(
-    images: Sequence[Assessment], declared: Side | None, rulebook: Rulebook, site: str
+    images: Sequence[Assessment],
+    declared: Side | None,
+    rulebook: Rulebook,
+    site: str,
+    implied: Side | None = None,
 ) -> Verdict:
+    """A side that is only `implied`, by the eye's id, takes no image's vote away."""
     voters = voting(images, declared)
     findings = consensus(voters, rulebook, site)
     agreement = consistency(voters, rulebook, site)
@@ -60,7 +65,7 @@ def judge(
         *_of_any_image(voters, rulebook, site),
         *_of_closeness(voters, findings or {}, rulebook, site),
         *_of_quality(images),
-        *_of_sides(images, declared),
+        *_of_sides(images, declared, implied),
         *_of_validation(images, rulebook, site),
     )
     reasons = tuple(sorted(reasons, key=lambda reason: list(_CALLS_FOR).index(reason.code)))
@@ -120,7 +125,9 @@ def _of_quality(images: Sequence[Assessment]) -> Iterator[Reason]:
         yield Reason("mostly_ungradable", f"One image was gradable, and {failed} were not.")
 
 
-def _of_sides(images: Sequence[Assessment], declared: Side | None) -> Iterator[Reason]:
+def _of_sides(
+    images: Sequence[Assessment], declared: Side | None, implied: Side | None
+) -> Iterator[Reason]:
     if {image.anatomy.laterality for image in images} >= set(Side):
         yield Reason("sides_disagree", "Some images show a left eye, and some a right eye.")
     if count := sum(bool(other_side(image.anatomy, declared)) for image in images):
@@ -128,6 +135,12 @@ def _of_sides(images: Sequence[Assessment], declared: Side | None) -> Iterator[R
             "side_mismatch",
             f"This eye was declared {declared}, but {count} of {len(images)} images show the "
             "other side, and do not count towards the findings. Check which eye was photographed.",
+        )
+    elif count := sum(bool(other_side(image.anatomy, implied)) for image in images):
+        yield Reason(
+            "side_mismatch",
+            f"This eye's id is that of a {implied} eye, but {count} of {len(images)} images show "
+            "the other side. Check which eye was photographed.",
         )
 
 

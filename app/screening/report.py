@@ -79,6 +79,8 @@ class Report:
     """Null for an eye of no known patient. A station is told only `missing`."""
     history: bool = False
     """It came from an import."""
+    fellow_referred_on: datetime.date | None = None
+    """The other eye's last visit, if that was earlier, and referred. Always null for a station."""
 
     @property
     def titles(self) -> dict[str, str]:
@@ -92,7 +94,7 @@ def report_visit(visit: Visit) -> Report:
     rulebook, site, side = visit.rulebook, visit.site, visit.eye.laterality
     results = sorted(visit.results, key=lambda result: (result.file, result.image_id))
     images = [result.outcome for result in results if isinstance(result.outcome, Assessment)]
-    verdict = judge(images, side, rulebook, site)
+    verdict = judge(images, side, rulebook, site, visit.eye.side)
     outcome = conclude(verdict, visit.review, visit.doubts, visit.around, emptied=not results)
     rules = visit_rules(voting(images, side), rulebook, site)
     fellow = visit.around.fellow_eye
@@ -117,6 +119,7 @@ def report_visit(visit: Visit) -> Report:
         machine_urgency=verdict.urgency,
         fellow_eye=FellowEye.NOTED if fellow is FellowEye.MISSING and noted else fellow,
         history=visit.history,
+        fellow_referred_on=visit.around.fellow_referred_on,
     )
 
 
@@ -146,8 +149,8 @@ def standing_grade(report: Report, disease: str) -> str | None:
 
 def for_a_station(report: Report) -> Report:
     """A clinician's note may speak of earlier visits, and a station sent only this eye."""
-    missing = report.fellow_eye is FellowEye.MISSING
-    return replace(report, review=None, fellow_eye=report.fellow_eye if missing else None)
+    fellow = FellowEye.MISSING if report.fellow_eye is FellowEye.MISSING else None
+    return replace(report, review=None, fellow_eye=fellow, fellow_referred_on=None)
 
 
 def with_history(report: Report, earlier: Sequence[Report]) -> Report:
@@ -158,6 +161,9 @@ def with_history(report: Report, earlier: Sequence[Report]) -> Report:
         for visit in visits
         if visit.recommendation is Recommendation.REFER and visit.state is State.OPEN
     )
+    if day := report.fellow_referred_on:
+        fellows = f"The patient's other eye was referred on {day}, and has had no visit since."
+        referrals = (Reason("earlier_referral", fellows), *referrals)
     if report.fellow_eye is FellowEye.REFERRED and report.recommendation != Recommendation.REFER:
         referrals += (FELLOW_EYE_REFERRED,)
     return replace(report, earlier_visits=visits, reasons=report.reasons + referrals)

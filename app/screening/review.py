@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 
 from app.screening.findings import OTHER_ABNORMALITY, Label, Severity, Urgency
@@ -157,6 +157,7 @@ class Surroundings:
     superseded: bool = False
     """It is from an archive, and the eye has a later visit."""
     fellow_eye: FellowEye | None = None
+    fellow_referred_on: date | None = None
 
 
 @dataclass(frozen=True)

@@ -36,10 +36,15 @@ class Sibling:
 def surroundings(visit: Sibling, everyone: Sequence[Sibling]) -> Surroundings:
     visits = [each for each in everyone if each.state is not State.EMPTY]
     own = [each for each in visits if each.eye == visit.eye]
+    patient = visit.eye.patient
+    fellows = [
+        v for v in visits if patient and v.eye != visit.eye and patient.is_same(v.eye.patient)
+    ]
     return Surroundings(
         earlier_finding=any(each.concerning and each.date < visit.date for each in own),
         superseded=visit.origin is Origin.ARCHIVE and any(each.date > visit.date for each in own),
-        fellow_eye=_fellow_eye(visit, visits),
+        fellow_eye=_fellow_eye(visit, fellows),
+        fellow_referred_on=_last_referred(visit, fellows),
     )
 
 
@@ -48,14 +53,17 @@ def has_both_eyes(sides: Sequence[Side | None]) -> bool:
     return len(set(filter(None, sides))) + sides.count(None) > 1
 
 
-def _fellow_eye(visit: Sibling, visits: Sequence[Sibling]) -> FellowEye | None:
-    if (patient := visit.eye.patient) is None:
+def _last_referred(visit: Sibling, fellows: Sequence[Sibling]) -> datetime.date | None:
+    """As when one eye is referred, and the patient comes back for a retake of the other."""
+    last = max((each.date for each in fellows if each.date <= visit.date), default=visit.date)
+    said = {each.recommendation for each in fellows if each.date == last < visit.date}
+    return last if Recommendation.REFER in said else None
+
+
+def _fellow_eye(visit: Sibling, others: Sequence[Sibling]) -> FellowEye | None:
+    if visit.eye.patient is None:
         return None
-    fellows = [
-        each
-        for each in visits
-        if each.date == visit.date and each.eye != visit.eye and patient.is_same(each.eye.patient)
-    ]
+    fellows = [each for each in others if each.date == visit.date]
     if not has_both_eyes([each.eye.side for each in (visit, *fellows)]):
         return FellowEye.MISSING
     said = {each.recommendation for each in fellows}

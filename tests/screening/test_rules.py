@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import date
 
 import pytest
 from hypothesis import given
@@ -7,7 +8,10 @@ from hypothesis import strategies as st
 from app.screening.assessment import Anatomy, Assessment, Camera, Quality, Side
 from app.screening.criteria import shortfalls, wilson_lower_bound
 from app.screening.findings import DecisionRule
+from app.screening.identity import Identity
+from app.screening.image import ImageResult
 from app.screening.recommendation import judge
+from app.screening.report import Visit, report_visit
 from app.screening.rulebook import Rulebook
 from app.screening.validation import Clearing, Tally
 from tests.bundles import CATALOGUE, RULE, evidence
@@ -145,3 +149,18 @@ def test_an_eye_is_cleared_only_if_every_graded_image_is_negative(images):
     assert verdict(images, validations=()).recommendation != "no_referral"
     if verdict(images).recommendation == "no_referral":
         assert max(i.scores["glaucoma"][1] for i in images if i.scores) <= RULE.threshold
+
+
+@pytest.mark.parametrize(
+    ("eye_id", "shown", "recommendation"),
+    [
+        ("P-L", image(side=RIGHT), "review"),
+        ("P-L", image(0.9, RIGHT), "refer"),
+        ("P-L", image(side=LEFT), "no_referral"),
+        ("P", image(side=RIGHT), "no_referral"),
+    ],
+)
+def test_an_eye_is_not_cleared_against_the_side_in_its_id(eye_id, shown, recommendation):
+    rulebook, results = Rulebook("b", "w", CATALOGUE, (EVIDENCE,)), [ImageResult("i", "f", shown)]
+    visit = Visit("default", Identity(eye_id), date(2026, 3, 25), 1, rulebook, results)
+    assert report_visit(visit).recommendation == recommendation
