@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -63,6 +63,10 @@ class Import:
     def _submission(self, file: Listed, examined: Examined, upload: Upload) -> Submission:
         # A DICOM header overrides a name, and must agree with a table.
         identity = Identity() if examined.facts.header and file.by_name else file.identity
+        sided = replace(identity, eye_id=None)
+        if sided.patient_id and sided.laterality and sided.resolve() == identity.eye_id:
+            # A table's reader makes that id, and the site may have its own for the eye.
+            identity = sided
         moment = when_taken(file.stated, examined.facts.times, file.path.name, file.named)
         if not (moment := moment or self.date):
             raise Refusal(

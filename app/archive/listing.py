@@ -17,7 +17,7 @@ from app.pipeline.folders import list_files
 from app.pipeline.submission import printable
 from app.screening.dates import Moment, parse_moment
 from app.screening.dating import Clue, clue
-from app.screening.identity import Identity, id_as_typed, parse_side
+from app.screening.identity import Identity, folded, id_as_typed, parse_side
 from app.screening.refusal import Refusal
 from app.watch.names import NamePattern
 
@@ -65,17 +65,24 @@ def list_folder(folder: Path, pattern: NamePattern) -> Iterator[Listed | Refused
 
 
 def list_table(
-    table: Path, coding: Coding, images: Path | None = None, diseases: Collection[str] = ()
+    table: Path,
+    coding: Coding,
+    images: Path | None = None,
+    diseases: Collection[str] = (),
+    other_sites: Collection[str] = (),
 ) -> Iterator[Listed | Refused]:
     """Its paths start in `images`, or else beside it. A grade that is unknown refuses it all."""
     sheet = open_table(table, coding)
     graded = [f"{name}{end}" for name in diseases for end in ("", "_grade")]
     read = ["image", "patient", "eye", "laterality", "date", *graded, "quality", "blind", "grader"]
-    require_effect(coding, [sheet], read)
+    require_effect(coding, [sheet], [*read, "site"])
     folder, listed = ImageFolder((images or table.resolve().parent).resolve(), sheet.rows), []
+    elsewhere = {folded(site): site for site in other_sites}
     for row in sheet.rows:
         image = row.cells["image"]
         try:
+            if site := elsewhere.get(folded(row.cells.get("site", ""))):
+                raise Refusal("other_site", f"It is of another site. Import it with --site {site}.")
             identity, moment = row_identity(row.cells), row.cells.get("date", "")
             if not (path := image and folder.find(portable(image))):
                 raise Refusal("missing_file", f"There is no such file in {folder.folder}.")

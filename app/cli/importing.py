@@ -64,7 +64,7 @@ def import_(
     from app.exchange.coding import Coding
     from app.exchange.spreadsheet import write_row
     from app.pipeline.service import Service
-    from app.records.access.keys import known_site
+    from app.records.access.keys import known_site, sites
 
     counts, output = Counter[str](), sys.stdout
 
@@ -90,11 +90,13 @@ def import_(
         with Service.open(load_settings()) as service:
             job = Import(service, known_site(service.database, site), day and day_of(day), to_pacs)
             diseases = dict.fromkeys([*service.examiner.rulebook.diseases, *USUAL_DISEASES])
+            with service.database.reading() as session:
+                other_sites = set(sites(session)) - {job.site}
             with Console(stderr=True).status("Listing the files"):
                 listing = list(
                     list_folder(source, NamePattern(pattern))
                     if source.is_dir()
-                    else list_table(source, coding, images, diseases)
+                    else list_table(source, coding, images, diseases, other_sites)
                 )
             if not listing:
                 raise typer.BadParameter("There are no files to import there.")
@@ -120,9 +122,12 @@ def import_(
     kinds = ("screened", "ungradable", "repeated", "imported before", "refused")
     print(", ".join(f"{counts[kind]} {kind}" for kind in kinds) + ".", file=sys.stderr)
     if graded:
+        said = {name for file in graded if file.said for name in file.said.labels}
+        read = ", ".join(name for name in diseases if name in said)
         print(
             f"Visits: {counts['graded']} graded, {counts['graded blind']} graded blind, "
-            f"{counts['ungraded']} with no grade.",
+            f"{counts['ungraded']} with no grade."
+            + (f" The grades are of {read}, and of nothing else." if read else ""),
             file=sys.stderr,
         )
     raise typer.Exit(1 if counts["refused"] else 0)

@@ -122,3 +122,22 @@ def test_screen_and_compare_carry_grades_and_urgency(run, clinic, bundle, graded
     compared = run("compare", str(bundle))
     assert "urgency: urgent to not urgent" in compared.stdout
     assert "no longer be urgent: 1" in compared.stderr
+
+
+def test_a_row_of_another_site_is_not_filed_here(take, clinic):
+    clinic.key("station", "south")
+    done = take(
+        "image,eye,date,site\n"
+        "1-none.jpg,ours,2025-01-02,default\n"
+        "2-none.jpg,theirs,2025-01-02,South\n"
+        "3-none.jpg,a-clinics,2025-01-02,Harbour\n"
+    )
+    assert "2-none.jpg,other_site" in done.stdout and "--site south" in done.stdout
+    assert sorted(Clinician(clinic).worklist()) == ["a-clinics", "ours"]
+
+
+def test_a_tables_patient_and_side_find_the_eye_under_the_sites_own_id(take, clinic):
+    clinic.screen(photograph(1), eye_id="0042", patient_id="P", laterality="L")
+    done = take("image,patient,side,date,glaucoma,DR\n2-none.jpg,P,L,2025-01-02,1,4\n")
+    assert done.exit_code == 0 and "The grades are of glaucoma, and of nothing else." in done.stderr
+    assert clinic.report("0042", date="2025-01-02")["recommendation"] == "refer"
