@@ -31,25 +31,32 @@ def label_archive(
     site: str,
     blind: Sequence[LabelledImage],
     reviewed: Sequence[LabelledImage],
+    skipped: Sequence[LabelledImage],
     diseases: Sequence[str],
 ) -> Iterator[bytes]:
     """`labels.csv` is for validation and `reviews.csv` for training, so they share no patient.
 
     The rows of images whose originals are missing or damaged go to `lost.csv`.
+    `skipped.csv` has the visits that graders put off, so that a validation can own up to them.
     """
     held_out = set(map(_patient, blind))
     reviewed = [image for image in reviewed if _patient(image) not in held_out]
-    pipe, lost = _Pipe(), []
+    tables = {"labels.csv": blind, "reviews.csv": reviewed}
+    tables |= {"skipped.csv": skipped} if skipped else {}
+    pipe, lost, written = _Pipe(), [], set()
     with ZipFile(pipe, "w") as archive:
-        for name, images in (("labels.csv", blind), ("reviews.csv", reviewed)):
+        for name, images in tables.items():
             kept = []
             for image in images:
-                if (content := store.intact(image.sha256)) is None:
-                    lost.append(_row(image, site, diseases, blind=images is blind))
-                    continue
-                kept.append(_row(image, site, diseases, blind=images is blind))
-                archive.writestr(_path(image), content)
-                yield pipe.drain()
+                row = _row(image, site, diseases, blind=images is not reviewed)
+                if image.image_id not in written:
+                    if (content := store.intact(image.sha256)) is None:
+                        lost.append(row)
+                        continue
+                    written.add(image.image_id)
+                    archive.writestr(_path(image), content)
+                    yield pipe.drain()
+                kept.append(row)
             archive.writestr(name, _table(kept, diseases))
         if lost:
             archive.writestr("lost.csv", _table(lost, diseases))
@@ -65,7 +72,7 @@ def _table(rows: Sequence[Sequence[object]], diseases: Sequence[str]) -> bytes:
 
 
 def _row(image: LabelledImage, site: str, diseases: Sequence[str], *, blind: bool) -> list[object]:
-    quality = "good" if image.grade.gradable[image.image_id] else "poor"
+    quality = {True: "good", False: "poor", None: None}[image.grade.gradable.get(image.image_id)]
     return [
         *(
             _path(image),

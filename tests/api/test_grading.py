@@ -175,3 +175,15 @@ def test_a_retake_is_graded_and_its_grade_replaces_the_first(clinic):
     assert doctor.grade(doctor.next_case()).status_code == 204
     assert [row["glaucoma"] for row in tables(doctor)[1]] == ["absent", "absent"]
     assert doctor.next_case() is None
+
+
+def test_a_skipped_visit_is_exported_until_someone_grades_it(clinic):
+    clinic.screen(photograph(), patient_id="hard", laterality="L")
+    doctor, colleague = Clinician(clinic), Clinician(clinic, name="colleague")
+    doctor.post(f"/v1/grading/{doctor.next_case()['case_id']}/skip", {})
+    archive, blind, _ = tables(doctor)
+    [row] = csv.DictReader(StringIO(archive.read("skipped.csv").decode("utf-8-sig")))
+    assert (blind, row["eye"], row["grader"], row["quality"]) == ([], "hard-L", "clinician", "")
+    assert archive.read(row["image"]) == photograph()
+    colleague.grade(colleague.next_case())
+    assert "skipped.csv" not in tables(doctor)[0].namelist()

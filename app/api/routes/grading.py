@@ -13,7 +13,7 @@ from app.api.routes.reviews import NewGrade
 from app.exchange.label_archive import label_archive
 from app.records.grades.blind_grades import graded_eyes
 from app.records.grades.grading import Case, add_blind_grade, count_cases, next_case, skip_case
-from app.records.grades.labels import blind_labels, review_labels
+from app.records.grades.labels import blind_labels, review_labels, skipped_images
 from app.screening.progress import Progress, progress
 from app.screening.roles import Role
 
@@ -84,10 +84,11 @@ def labels(caller: Clinician, service: Serving) -> StreamingResponse:
     """Needs a clinician key. `labels.csv` has the blind grades, and `reviews.csv` the reviews."""
     with service.database.reading() as session:
         blind, reviewed = blind_labels(session, caller.site), review_labels(session, caller.site)
+        skipped = skipped_images(session, caller.site)
     graded = (name for image in (*blind, *reviewed) for name in image.grade.findings)
     diseases = list(dict.fromkeys([*service.examiner.rulebook.diseases, *graded]))
     return StreamingResponse(
-        label_archive(service.store, caller.site, blind, reviewed, diseases),
+        label_archive(service.store, caller.site, blind, reviewed, skipped, diseases),
         media_type="application/zip",
         headers=attachment("labels.zip"),
     )

@@ -2,11 +2,12 @@
 
 import datetime as dt
 from dataclasses import dataclass
+from itertools import groupby
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.records.clinical_tables import ReviewRow
+from app.records.clinical_tables import BlindGradeRow, ReviewRow, SkipRow
 from app.records.grades.blind_grades import graded_visits
 from app.records.tables import ImageRow, VisitRow
 from app.screening.grade import Grade
@@ -42,10 +43,29 @@ def review_labels(session: Session, site: str) -> list[LabelledImage]:
     return [i for visit, r in latest.items() for i in _images(session, visit, r.grade, r.reviewer)]
 
 
-def _images(session: Session, visit: VisitRow, grade: Grade, grader: str) -> list[LabelledImage]:
-    images = select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).order_by(ImageRow.id)
+def skipped_images(session: Session, site: str) -> list[LabelledImage]:
+    """Of visits that were put off, and have no blind grade. They may be the hard ones."""
+    graded = select(BlindGradeRow.visit_id).filter_by(site=site, voided_at=None)
+    rows = session.execute(
+        select(VisitRow, SkipRow.grader)
+        .join(SkipRow)
+        .where(VisitRow.site == site, VisitRow.id.not_in(graded))
+        .order_by(VisitRow.id, SkipRow.grader)
+    ).all()
     return [
-        LabelledImage(i.id, i.sha256, i.media_type, visit.eye.identity, visit.date, grade, grader)
+        image
+        for visit, skips in groupby(rows, lambda row: row[0])
+        for image in _images(session, visit, None, " and ".join(row[1] for row in skips))
+    ]
+
+
+def _images(
+    session: Session, visit: VisitRow, grade: Grade | None, grader: str
+) -> list[LabelledImage]:
+    images = select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).order_by(ImageRow.id)
+    said = grade or Grade({}, {})
+    return [
+        LabelledImage(i.id, i.sha256, i.media_type, visit.eye.identity, visit.date, said, grader)
         for i in session.scalars(images)
-        if i.id in grade.gradable
+        if grade is None or i.id in grade.gradable
     ]
