@@ -1,16 +1,20 @@
 """Rule 2 against the record: which stored eye an id means."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 
-from sqlalchemy import ColumnElement, func, select, tuple_
+from sqlalchemy import ColumnElement, exists, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.records.locks import has_rival_writers, lock
-from app.records.tables import EyeRow
+from app.records.tables import EyeRow, ImageRow, VisitRow
 from app.screening.identity import Identity, Patient, folded, implied_eyes, plain
 from app.screening.refusal import Refusal
+from app.screening.review import State
+
+_IN_USE = exists().where(VisitRow.eye_pk == EyeRow.id, VisitRow.state != State.EMPTY)
+"""Of an eye: one of its visits has an image that counts, or a clinician's word that stands."""
 
 
 def find_eye(session: Session, site: str, eye_id: str) -> EyeRow | None:
@@ -19,35 +23,48 @@ def find_eye(session: Session, site: str, eye_id: str) -> EyeRow | None:
 
 
 def eyes_of(session: Session, site: str, patient_id: str) -> list[EyeRow]:
-    return _spelt(patient_id, _of_patients_like(session, site, patient_id), _patient_of)
+    return _spelt(patient_id, list(_of_patients_like(session, site, patient_id)), _patient_of)
 
 
-def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
+def identify(
+    session: Session, site: str, stated: Identity, respelt: Collection[EyeRow] = ()
+) -> tuple[EyeRow | None, Identity]:
     """The eye that is meant, if it is on record, and all that is then known of it.
 
-    Refuses what contradicts the record. What is stored is never held against itself.
+    Refuses what contradicts the record. What is stored is never held against itself. An eye that
+    is not in use stands in no other's way, and nor do those that are being `respelt`.
     """
-    eye = find_eye(session, site, stated.resolve())
-    if eye and _says_nothing_new(stated, eye):
+    named = _uses(session, site, EyeRow.eye_key == folded(stated.resolve()))
+    used = [eye for eye in named if named[eye]]
+    spelt = (_spelt(stated.resolve(), eyes, lambda eye: eye.eye_id) for eyes in (used, list(named)))
+    eye = next(chain(*spelt), None)
+    if eye and named[eye] and _says_nothing_new(stated, eye):
         return eye, eye.identity.merge(stated)
-    stated = replace(stated, patient_id=_patients_spelling(session, site, stated.patient_id))
-    if not stated.eye_id and (rivals := _same_patient_and_side(session, site, stated)):
+    alike = _of_patients_like(session, site, stated.patient_id) if stated.patient_id else {}
+    claiming = [each for each in alike if alike[each] and each not in respelt]
+    stated = replace(stated, patient_id=_patients_spelling(claiming, stated.patient_id))
+    if not stated.eye_id and (rivals := _rivals(claiming, stated) or _rivals(alike, stated)):
         if eye not in rivals and len(rivals) > 1:
             raise Refusal(
                 "identity_conflict",
                 "Several eyes on record have this patient and side. Give the eye_id.",
             )
         eye = eye if eye in rivals else rivals[0]
-    before = eye.identity if eye else Identity(_new_eye_id(session, site, stated.resolve()))
-    known = before.merge(stated)
+    in_use = eye is not None and (named | alike)[eye]
+    if not in_use and (others := [each for each in used if each not in respelt]):
+        raise _other_case("eye_id", stated.resolve(), others[0].eye_id)
+    before = eye.identity if eye else Identity(plain(stated.resolve()))
+    known = _taken_on(session, eye, stated) if eye else before.merge(stated)
     if known.misnamed and not before.misnamed:
         raise Refusal(
             "identity_conflict",
             f"The eye_id ends in {known.resolve()[-2:]}, but the side is {known.laterality}. "
             "Check which eye this is, then send the image again.",
         )
-    placed = before.patient_id and before.laterality
-    if stated.eye_id and not placed and set(_same_patient_and_side(session, site, known)) - {eye}:
+    if known.patient_id and not stated.patient_id:
+        claiming = eyes_in_use(session, site, known.patient_id)
+    placed = in_use and before.patient_id and before.laterality
+    if stated.eye_id and not placed and set(_rivals(claiming, known)) - {eye}:
         raise Refusal(
             "identity_conflict",
             f"This patient already has a {known.laterality} eye, under another eye_id. "
@@ -56,22 +73,42 @@ def identify(session: Session, site: str, stated: Identity) -> tuple[EyeRow | No
     return eye, known
 
 
-def lock_eye(session: Session, site: str, stated: Identity) -> tuple[EyeRow | None, Identity]:
+def eyes_in_use(session: Session, site: str, patient_id: str) -> list[EyeRow]:
+    """Of this patient id in any letter case."""
+    return [eye for eye, used in _of_patients_like(session, site, patient_id).items() if used]
+
+
+def blank_eyes(session: Session, site: str, patient_id: str) -> list[EyeRow]:
+    """Of this patient id in any letter case."""
+    return [eye for eye in _of_patients_like(session, site, patient_id) if is_blank(session, eye)]
+
+
+def is_blank(session: Session, eye: EyeRow) -> bool:
+    """All that a corrected slip leaves: it is not in use, and keeps no withdrawn image either."""
+    images = select(ImageRow.id).join(VisitRow).where(VisitRow.eye_pk == EyeRow.id).exists()
+    return bool(session.scalar(select(EyeRow.id).filter_by(id=eye.id).where(~_IN_USE, ~images)))
+
+
+def lock_eye(
+    session: Session, site: str, stated: Identity, respelt: Collection[EyeRow] = ()
+) -> tuple[EyeRow | None, Identity]:
     """As `identify`, and the answer holds to the transaction's end."""
-    eye, known = identify(session, site, stated)
+    eye, known = identify(session, site, stated, respelt)
     lock_patient(session, site, known)
     if has_rival_writers(session) and (eye is None or eye.identity != known):
         # No row can be locked for an id that is not yet taken.
         for name in sorted({folded(known.resolve()), folded(known.patient_id or known.resolve())}):
             lock(session, f"id {site} {name}")
+        if eye:
+            lock_patient(session, site, eye.identity)
         session.expire_all()
-        eye, known = identify(session, site, stated)
+        eye, known = identify(session, site, stated, respelt)
     if eye is None:
         return None, known
     locking = select(EyeRow).filter_by(id=eye.id).with_for_update()
     if session.scalar(locking, execution_options={"populate_existing": True}) is None:
-        return lock_eye(session, site, stated)
-    return eye, eye.identity.merge(known)
+        return lock_eye(session, site, stated, respelt)
+    return eye, _taken_on(session, eye, known)
 
 
 def lock_patient(session: Session, site: str, eye: Identity) -> None:
@@ -102,15 +139,17 @@ def collisions(session: Session) -> Iterator[tuple[str, str, list[str]]]:
         ("patient ids that read alike", (EyeRow.patient_key,), patients),
         ("one patient and side", (EyeRow.patient_id, EyeRow.laterality), func.count()),
     ):
-        groups = select(EyeRow.site, *shared).group_by(EyeRow.site, *shared).having(count > 1)
+        groups = select(EyeRow.site, *shared).where(_IN_USE)
+        groups = groups.group_by(EyeRow.site, *shared).having(count > 1)
         for site, *values in session.execute(groups.order_by(EyeRow.site, *shared)).all():
-            eyes = [] if None in values else _eyes(session, site, tuple_(*shared) == tuple(values))
+            group = _IN_USE & (tuple_(*shared) == tuple(values))
+            eyes = [] if None in values else _eyes(session, site, group)
             issuers = [eye.issuer for eye in eyes]
             two_registers = None not in issuers and len(set(issuers)) == len(issuers)
             if eyes and not (len(shared) > 1 and two_registers):
                 yield site, fault, [eye.eye_id for eye in eyes]
     ending = tuple_(func.substr(EyeRow.eye_key, func.length(EyeRow.eye_key) - 1), EyeRow.laterality)
-    misnamed = select(EyeRow).where(ending.in_([("-l", "right"), ("-r", "left")]))
+    misnamed = select(EyeRow).where(_IN_USE, ending.in_([("-l", "right"), ("-r", "left")]))
     for eye in session.scalars(misnamed):
         yield eye.site, f"named for the other side, and declared {eye.laterality}", [eye.eye_id]
 
@@ -119,16 +158,32 @@ def _says_nothing_new(stated: Identity, eye: EyeRow) -> bool:
     return all(value in (None, getattr(eye, name)) for name, value in vars(stated).items())
 
 
+def _taken_on(session: Session, eye: EyeRow, stated: Identity) -> Identity:
+    """A blank eye keeps only its id against what contradicts it."""
+    try:
+        return eye.identity.merge(stated)
+    except Refusal:
+        if not is_blank(session, eye):
+            raise
+        return Identity(eye.eye_id).merge(stated)
+
+
 def _eyes(session: Session, site: str, which: ColumnElement[bool]) -> list[EyeRow]:
+    return list(_uses(session, site, which))
+
+
+def _uses(session: Session, site: str, which: ColumnElement[bool]) -> dict[EyeRow, bool]:
+    """Whether each eye is in use."""
     # Sorted here: asked to, a planner may walk the whole site in order.
-    eyes = session.scalars(select(EyeRow).where(EyeRow.site == site, which))
-    return sorted(eyes, key=lambda eye: eye.id)
+    rows = session.execute(select(EyeRow, _IN_USE).where(EyeRow.site == site, which))
+    return {row[0]: row[1] for row in sorted(rows, key=lambda row: row[0].id)}
 
 
-def _of_patients_like(session: Session, site: str, patient_id: str) -> list[EyeRow]:
-    implied = EyeRow.eye_key.in_(map(folded, implied_eyes(plain(patient_id))))
-    unnamed = [e for e in _eyes(session, site, implied) if not e.patient_id and e.identity.patient]
-    return _eyes(session, site, EyeRow.patient_key == folded(patient_id)) + unnamed
+def _of_patients_like(session: Session, site: str, patient_id: str) -> dict[EyeRow, bool]:
+    keys = map(folded, implied_eyes(plain(patient_id)))
+    implied = _uses(session, site, EyeRow.eye_key.in_(keys))
+    unnamed = {e: used for e, used in implied.items() if not e.patient_id and e.identity.patient}
+    return _uses(session, site, EyeRow.patient_key == folded(patient_id)) | unnamed
 
 
 def _patient_of(eye: EyeRow) -> str:
@@ -144,20 +199,13 @@ def _spelt(typed: str, alike: Sequence[EyeRow], name: Callable[[EyeRow], str]) -
     return [eye for eye in others if name(eye) == name(others[0])]
 
 
-def _patients_spelling(session: Session, site: str, typed: str | None) -> str | None:
+def _patients_spelling(alike: Sequence[EyeRow], typed: str | None) -> str | None:
     if typed is None:
         return None
-    alike = _of_patients_like(session, site, typed)
     if same := _spelt(typed, alike, _patient_of):
         return _patient_of(same[0])
     if alike:
         raise _other_case("patient_id", typed, _patient_of(alike[0]))
-    return plain(typed)
-
-
-def _new_eye_id(session: Session, site: str, typed: str) -> str:
-    if alike := _eyes(session, site, EyeRow.eye_key == folded(typed)):
-        raise _other_case("eye_id", typed, alike[0].eye_id)
     return plain(typed)
 
 
@@ -169,7 +217,8 @@ def _other_case(name: str, typed: str, stored: str) -> Refusal:
     )
 
 
-def _same_patient_and_side(session: Session, site: str, identity: Identity) -> list[EyeRow]:
+def _rivals(alike: Iterable[EyeRow], identity: Identity) -> list[EyeRow]:
+    """Those of the same patient and side."""
     if not (identity.patient_id and identity.laterality):
         return []
     # Another birth date is a contradiction to refuse, not a reason to make another eye.
@@ -177,7 +226,7 @@ def _same_patient_and_side(session: Session, site: str, identity: Identity) -> l
     implied = replace(identity, eye_id=None).resolve()
     return [
         eye
-        for eye in eyes_of(session, site, identity.patient_id)
+        for eye in _spelt(identity.patient_id, list(alike), _patient_of)
         if (eye.laterality is identity.laterality if eye.laterality else eye.eye_id == implied)
         and patient.is_same(eye.identity.patient)
     ]
