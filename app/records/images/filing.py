@@ -1,6 +1,6 @@
 """Putting an image on record, under rule 6."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 
@@ -8,6 +8,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import FileFacts
+from app.records.results.dispatches import hand_over
 from app.records.results.outbox import add_source, note_change
 from app.records.tables import (
     STALE,
@@ -20,7 +21,7 @@ from app.records.tables import (
     VisitRow,
     draw_lot,
 )
-from app.records.visits.eyes import lock_eye, lock_patient
+from app.records.visits.eyes import eyes_of, lock_eye, lock_patient
 from app.records.visits.outcomes import refresh_eye, refresh_visit
 from app.records.visits.reports import visit_report
 from app.screening.assessment import Assessment
@@ -136,9 +137,15 @@ def _add_origin(session: Session, entry: Entry) -> bool:
     return add_source(session, entry.image_id, entry.study)
 
 
-def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
+def claim_eye(
+    session: Session, site: str, identity: Identity, respelt: Collection[EyeRow] = ()
+) -> EyeRow:
     """Lock the eye, making it if it is new, and add what `identity` knows of it."""
-    eye, known = lock_eye(session, site, identity)
+    eye, known = lock_eye(session, site, identity, respelt)
+    former_eyes = []
+    if eye and (former := eye.identity.patient) and not former.is_same(known.patient):
+        former_eyes = eyes_of(session, site, former.id)
+        hand_over(session, [eye])
     news = eye and (known.laterality, known.patient) != (eye.laterality, eye.identity.patient)
     eye = eye or EyeRow(site=site, eye_id=known.eye_id)
     eye.patient_id, eye.laterality = known.patient_id, known.laterality
@@ -146,7 +153,8 @@ def claim_eye(session: Session, site: str, identity: Identity) -> EyeRow:
     session.add(eye)
     session.flush()
     if news:
-        refresh_eye(session, eye)
+        for each in former_eyes or [eye]:
+            refresh_eye(session, each)
     return eye
 
 

@@ -85,7 +85,7 @@ def owed(session: Session, row: OutboxRow, history: History) -> Owed:
         except Refusal as refusal:
             if refusal.code == "not_found":
                 why = "Its images were withdrawn, or were not this patient's."
-                gone = withdrawal(patient, visit.date, why) if row.number else None
+                gone = withdrawal(row.patient or patient, visit.date, why) if row.number else None
                 return Owed(gone, eye_ids=(visit.eye.eye_id,))
         else:
             day = patient_report(session, visits)
@@ -102,7 +102,7 @@ def owed(session: Session, row: OutboxRow, history: History) -> Owed:
 
 
 def hand_over(session: Session, leaving: Sequence[EyeRow]) -> None:
-    """Before eyes are erased: a fellow that stays keeps the series, without their documents."""
+    """Before eyes leave their patient: a fellow keeps the series, without their documents."""
     gone = [eye.id for eye in leaving]
     for visit in session.scalars(select(VisitRow).where(VisitRow.eye_pk.in_(gone))).all():
         staying = [v for v in _visits_of_day(session, visit) if v.eye_pk not in gone]
