@@ -18,10 +18,11 @@ from app.dicom.document import encapsulate, notice, reopen
 from app.dicom.entity import application_entity
 from app.exchange import wording
 from app.exchange.pdf import report_pdf
-from app.records.results.outbox import Destination, OutboxRow, sources_of
-from app.records.tables import now
+from app.records.results.outbox import Destination, OutboxRow, same_patient, sources_of
+from app.records.tables import BundleRow, now
 from app.records.visits.reports import eye_report, site_visit, visit_report
-from app.screening.report import Report
+from app.screening.identity import Identity
+from app.screening.report import Report, Visit, report_visit
 from app.screening.review import State
 
 
@@ -34,6 +35,11 @@ class PacsOutbox(Outbox):
             unsent, visit = row.unsent, site_visit(session, self.site, row.visit_id)
             report = eye_report(session, self.site, visit.eye.eye_id, visit.date)
             report = report or visit_report(session, visit)
+            if row.header and row.header.patient and not same_patient(row.header, visit.eye):
+                # The study's images have left the eye, and it has since become another person's.
+                whose = Identity(report.eye_id, row.header.patient.id, row.header.side())
+                rulebook = session.get_one(BundleRow, visit.bundle_id).rulebook
+                report = report_visit(Visit(self.site, whose, visit.date, 1, rulebook, []))
         # A study that was told nothing has nothing to withdraw.
         news = _digest(report) != row.digest and bool(report.images or row.number)
         if news or unsent:

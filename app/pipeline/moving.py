@@ -33,7 +33,7 @@ def move(
             image = site_image(session, corrector.site, image_id)
             guard = partial(require_correctable, session, shift, image) if shift else None
             require_filed_under(image, seen_under)
-            source, eye = image.visit_id, destination_of(session, image.site, target)
+            source, eye = image.visit_id, destination_of(session, image, target)
             move_image(session, image, eye, corrector.name, reason, rulebook, outcomes, day, guard)
             return source, image.visit_id
 

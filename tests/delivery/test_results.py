@@ -314,3 +314,37 @@ def test_a_kill_between_send_and_acknowledgement_loses_nothing(programme, make_s
     assert first == again and len(programme.store.resources) == 1
     assert programme.store.writes[0] == programme.store.writes[1]
     assert not re.search("Secret17|DiagnosticReport", server.log.read_text())
+
+
+def test_a_withdrawal_names_the_patient_as_the_result_did(programme):
+    sent = [optos(picture(n), ImageLaterality=side) for n, side in enumerate("LR")]
+    images = [first_image(programme.clinic.screen(each, site=SITE)) for each in sent]
+    programme.send()
+    for image in images:
+        programme.doctor.post(f"{image}/withdraw", {})
+    assert programme.send() == [("entered-in-error", "C", "withdrawn")]
+    first, last = (segments(text, "PID")[0] for text in programme.listener.messages)
+    assert (first[3], first[7]) == (last[3], last[7])
+
+
+@pytest.mark.parametrize("anothers", "LR")
+def test_a_result_is_withdrawn_when_an_eye_turns_out_to_be_anothers(programme, anothers):
+    at = {"site": SITE, "captured_at": DAY}
+    for side in "LR":
+        programme.clinic.screen(photograph(next(SEEDS)), eye_id=f"7-{side}", **at)
+    assert programme.send() == [("final", "F", "no_referral")]
+    programme.clinic.screen(photograph(next(SEEDS)), eye_id=f"7-{anothers}", patient_id="Q", **at)
+    assert programme.send() == [("entered-in-error", "C", "withdrawn")]
+
+
+def test_a_later_day_tells_of_the_fellow_eyes_referral(programme):
+    earlier = {"site": SITE, "patient_id": "P", "captured_at": "2026-03-20"}
+    programme.clinic.screen(photograph(next(SEEDS), grade="severe"), laterality="L", **earlier)
+    programme.review("P-L", "refer", **URGENT)
+    assert "2026-03-20" not in json.dumps(programme.photograph("R"))
+    programme.review("P-R", "no_referral", fellow_eye_note="Done last week")
+    assert programme.send() == [("final", "F", "no_referral")]
+    told = "other eye was referred on 2026-03-20"
+    assert told in programme.listener.messages[0]
+    for path in ("patients/P/report", "eyes/P-R/report.fhir"):
+        assert told in programme.doctor.get(f"/v1/{path}").text

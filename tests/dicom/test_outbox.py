@@ -191,3 +191,12 @@ def test_a_change_during_the_sending_is_not_lost(clinic, archive):
     clinic.screen(optos())
     archive.answer = lambda document: clinic.screen(optos(picture(1))) and 0
     assert [document.InstanceNumber for document in send(clinic, archive)] == [1, 2]
+
+
+def test_a_study_gets_no_report_on_whoever_has_its_emptied_eye_next(clinic, archive):
+    slip = first_image(clinic.screen(optos(PatientBirthDate="19990909")))
+    send(clinic, archive)
+    Clinician(clinic).post(f"{slip}/move", {"patient_id": "P71", "laterality": "L"})
+    clinic.screen(photograph(1, glaucoma=1), birth_date="1960-01-02", **EYE)
+    [document] = send(clinic, archive)
+    assert document.DocumentTitle.endswith("WITHDRAWN") and "Refer" not in text(document)

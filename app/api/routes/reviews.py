@@ -146,7 +146,7 @@ def destination(
     """Needs a clinician key. It changes nothing, and refuses an eye that a move would refuse."""
     target = Move(eye_id=eye_id, patient_id=patient_id, laterality=laterality).target
     with service.database.reading() as session:
-        return describe_destination(session, image.site, target)
+        return describe_destination(session, site_image(session, image.site, image.id), target)
 
 
 @router.post("/v1/images/{image_id}/move", summary="File an image under another eye")

@@ -11,13 +11,14 @@ from app.records.access.audit import note_changed
 from app.records.clinical_tables import CorrectionRow
 from app.records.grades.grading import carry_openings, void_grades
 from app.records.images.filing import add_results, claim_eye, lock_visit, open_visit
-from app.records.tables import ImageRow, VisitRow, now
-from app.records.visits.eyes import eyes_of, identify
+from app.records.images.persons import forget_person, recall_person
+from app.records.tables import EyeRow, ImageRow, VisitRow, now
+from app.records.visits.eyes import eyes_of, identify, is_blank
 from app.records.visits.outcomes import refresh_visit
 from app.records.visits.reports import visit_report
 from app.screening.assessment import Assessment, Side
 from app.screening.findings import Urgency
-from app.screening.identity import Identity
+from app.screening.identity import Identity, folded, plain
 from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import REFERRAL_WITHDRAWN, State, referral_moved
@@ -51,6 +52,7 @@ def withdraw_image(session: Session, image: ImageRow, corrector: str, reason: st
     _note(session, image, visit, corrector, reason)
     note_changed(session, corrector, visit, "an image withdrawn from", image.id)
     refresh_visit(session, visit)
+    forget_person(session, image, visit.eye)
 
 
 def require_filed_under(image: ImageRow, eye_id: str | None) -> None:
@@ -61,11 +63,11 @@ def require_filed_under(image: ImageRow, eye_id: str | None) -> None:
         )
 
 
-def destination_of(session: Session, site: str, target: Identity) -> Identity:
+def destination_of(session: Session, image: ImageRow, target: Identity) -> Identity:
     """A move may make a new eye, but says nothing new of one that is on record."""
-    eye, known = identify(session, site, target)
+    eye, known = identify(session, image.site, target, _respelt(session, image, target))
     implied = known.patient_id and known.laterality and replace(known, eye_id=None).resolve()
-    if eye and eye.identity != known and eye.eye_id != implied:
+    if eye and eye.identity != known and eye.eye_id != implied and not is_blank(session, eye):
         raise Refusal(
             "identity_conflict",
             "That eye is on record without this patient or side, and a move does not change an "
@@ -74,9 +76,9 @@ def destination_of(session: Session, site: str, target: Identity) -> Identity:
     return known
 
 
-def describe_destination(session: Session, site: str, target: Identity) -> Destination:
-    known = destination_of(session, site, target)
-    eye, patient = identify(session, site, known)[0], known.patient
+def describe_destination(session: Session, image: ImageRow, target: Identity) -> Destination:
+    site, known = image.site, destination_of(session, image, target)
+    eye, patient = identify(session, site, known, _respelt(session, image, known))[0], known.patient
     theirs = eyes_of(session, site, patient.id) if patient else [*filter(None, [eye])]
     theirs = [each for each in theirs if not patient or patient.is_same(each.identity.patient)]
     visits = VisitRow.eye_pk.in_([each.id for each in theirs]), VisitRow.state != State.EMPTY
@@ -86,7 +88,7 @@ def describe_destination(session: Session, site: str, target: Identity) -> Desti
         patient_id=patient.id if patient else None,
         laterality=known.side,
         new_eye=eye is None,
-        new_patient=patient is not None and not theirs,
+        new_patient=patient is not None and last is None,
         name=next((each.patient_name for each in theirs if each.patient_name), None),
         birth_date=next((each.birth_date for each in theirs if each.birth_date), None),
         last_visit=last,
@@ -108,14 +110,14 @@ def move_image(
 
     `guard` may refuse, once the image's visit is locked. May raise `Unscreened`.
     """
-    seen_in = image.visit_id
+    seen_in, respelt = image.visit_id, _respelt(session, image, target)
     # Eyes are locked in one order, so that two opposite moves cannot deadlock.
     if _lock_order(target) < _lock_order(image.visit.eye.identity):
-        claim_eye(session, image.site, target)
+        claim_eye(session, image.site, target, respelt)
     source = _lock(session, image, seen_in)
     if guard:
         guard()
-    eye = claim_eye(session, image.site, target)
+    eye = claim_eye(session, image.site, target, respelt)
     if eye is source.eye and day in (None, source.date) and not image.withdrawn_at:
         raise Refusal("same_eye", "The image is already filed under that eye.")
     before = visit_report(session, source)
@@ -135,8 +137,30 @@ def move_image(
         carry_openings(session, source.eye, eye)
         if concerns is not None:
             destination.raise_doubt(referral_moved(concerns, urgent=urgent))
+            left = session.scalars(
+                select(ImageRow.withdrawn_at).filter_by(visit_id=source.id)
+            ).all()
+            if left and all(left):
+                source.raise_doubt(REFERRAL_WITHDRAWN)
         refresh_visit(session, source)
     refresh_visit(session, destination)
+    if eye is not source.eye:
+        forget_person(session, image, source.eye)
+    recall_person(session, image, eye)
+
+
+def _respelt(session: Session, image: ImageRow, target: Identity) -> list[EyeRow]:
+    """The eyes that a move may leave for another letter case: those that no earlier day knows."""
+    eye = image.visit.eye
+    patient, to = eye.identity.patient, target.patient
+    was, now_is = (patient.id, to.id) if patient and to else (eye.eye_id, target.resolve())
+    recased = folded(was) == folded(now_is) and plain(was) != plain(now_is)
+    if not recased or target.side not in (None, eye.identity.side):
+        return []
+    eyes = eyes_of(session, image.site, patient.id) if patient else [eye]
+    theirs = VisitRow.eye_pk.in_([each.id for each in eyes]), VisitRow.state != State.EMPTY
+    days = set(session.scalars(select(VisitRow.date).where(*theirs)))
+    return eyes if days == {image.visit.date} else []
 
 
 def _concerns(visit: VisitRow, report: Report) -> list[str] | None:
