@@ -1,6 +1,6 @@
 """Erasing an eye or a patient for good."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,12 +16,13 @@ from app.records.erased import Erased, instance_of
 from app.records.images.originals import discard_strays, discard_unused
 from app.records.images.store import ImageStore, file_name
 from app.records.results.dispatches import hand_over
-from app.records.results.outbox import SourceRow, same_patient
+from app.records.results.outbox import OutboxRow, SourceRow, same_patient
 from app.records.tables import EyeRow, ImageRow, InstanceRow, VisitRow
-from app.records.visits.eyes import eyes_of, find_eye, lock_patient, one_person
+from app.records.visits.eyes import blank_eyes, eyes_of, find_eye, lock_patient, one_person
 from app.records.visits.outcomes import refresh_eye
-from app.screening.identity import Identity, implied_eyes
+from app.screening.identity import Identity, Patient, folded, implied_eyes
 from app.screening.refusal import Refusal
+from app.screening.review import State
 
 
 @dataclass(frozen=True)
@@ -46,11 +47,15 @@ def erase(
         if not eyes and not memory.knows(_name(whom)):
             raise Refusal("not_found", "This site has no such eye or patient.")
         one_person(eyes, "Erase each by its eye_id")
+        if whom.patient_id:
+            eyes = list(dict.fromkeys([*eyes, *blank_eyes(session, admin.site, whom.patient_id)]))
+        misspelt = not eyes and _is_spelt_otherwise(session, admin.site, whom)
         theirs = VisitRow.eye_pk.in_([eye.id for eye in eyes])
         originals = set(session.scalars(select(ImageRow.sha256).join(VisitRow).where(theirs)))
         names = {name for eye in eyes for name in _names(eye, whom)}
         patients = {patient for eye in eyes if (patient := eye.identity.patient)}
         hand_over(session, eyes)
+        _drop_former_series(session, theirs, patients)
         erased = [_erase_eye(session, memory, eye, theirs, whom) for eye in eyes]
         for patient in patients:
             _refresh_fellows(session, admin.site, patient.id)
@@ -71,6 +76,8 @@ def erase(
             "The records are erased, but the database's files still hold copies: a long read, such "
             "as a backup, is under way, or the disk is full. Ask again until the answer is 200.",
         )
+    if misspelt:
+        raise Refusal("not_found", "This site has that id only in another letter case.")
     return erased
 
 
@@ -86,6 +93,13 @@ def lift(session: Session, admin: Caller, whom: Identity) -> None:
 
 def _name(whom: Identity) -> str:
     return whom.eye_id or whom.patient_id or ""
+
+
+def _is_spelt_otherwise(session: Session, site: str, whom: Identity) -> bool:
+    """The memory ignores letter case, so it alone cannot tell a repeat from a slip."""
+    key = EyeRow.eye_key if whom.eye_id else EyeRow.patient_key
+    alike = select(EyeRow.id).where(EyeRow.site == site, key == folded(_name(whom)))
+    return session.scalar(alike.limit(1)) is not None
 
 
 def _names(eye: EyeRow, whom: Identity) -> list[str]:
@@ -115,6 +129,25 @@ def _erase_eye(
     # The foreign keys take every row that hangs on the eye.
     session.execute(delete(EyeRow).filter_by(id=eye.id))
     return erased
+
+
+def _drop_former_series(
+    session: Session, theirs: ColumnElement[bool], patients: Collection[Patient]
+) -> None:
+    """A visit that their images were moved out of may keep their header or id in the outbox."""
+    images = select(ImageRow.id).join(VisitRow).where(theirs)
+    studies = set(
+        session.scalars(select(SourceRow.study_uid).where(SourceRow.image_id.in_(images)))
+    )
+    former = select(CorrectionRow.from_visit_id).where(CorrectionRow.image_id.in_(images))
+    rows = select(OutboxRow, VisitRow).join(VisitRow).where(VisitRow.id.in_(former), ~theirs)
+    for row, visit in session.execute(rows).all():
+        named = row.header.patient if row.header else row.patient
+        astray = named and not named.is_same(visit.eye.identity.patient)
+        if (astray and any(patient.is_same(named) for patient in patients)) or (
+            visit.state is State.EMPTY and row.study_uid in studies
+        ):
+            session.delete(row)
 
 
 def _refresh_fellows(session: Session, site: str, patient_id: str) -> None:

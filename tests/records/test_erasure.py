@@ -248,3 +248,23 @@ def test_a_waiting_request_never_gets_the_visit_that_came_after_an_erasure(clini
     assert clinic.get("/v1/eyes/erased/report.pdf").status_code == 404
     [after] = every_row(clinic.database)["visits"]
     assert after.id > before.id and after.eye_pk > before.eye_pk
+
+
+@pytest.mark.parametrize("slip", [{"PatientID": "q7391"}, {"PatientID": "typo"}, {}])
+def test_a_corrected_slip_keeps_nothing_of_an_erased_patient(clinic, slip):
+    header = {"PatientID": "Q7391", "PatientName": "Unusual^Name"} | slip
+    image = first_image(clinic.screen(optos(**header), **({} if slip else {"eye_id": "0042"})))
+    right = {"patient_id": "Q7391", "laterality": "L" if slip else "R"}
+    assert Clinician(clinic).post(f"{image}/move", right).is_success
+    if not slip:
+        clinic.screen(photograph(1), eye_id="0042", patient_id="owner", captured_at="2026-03-25")
+    assert erase(clinic, patient_id="Q7391").is_success
+    assert traces(clinic, "Q7391", "Unusual") == []
+
+
+def test_a_misspelt_erasure_is_not_taken_for_a_repeat(clinic):
+    clinic.screen(photograph(1), patient_id="P17", laterality="L")
+    assert erase(clinic, patient_id="P17").is_success
+    clinic.screen(photograph(2), patient_id="P17", laterality="L")
+    assert erase(clinic, patient_id="p17").status_code == 404
+    assert erase(clinic, eye_id="p17-l").status_code == 404
