@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from app.cli.failures import explained
-from benchmarks import doors, endurance, records, side_by_side
+from benchmarks import doors, endurance, records, side_by_side, viewing
 from benchmarks.larger_network import larger_network_rows
 from benchmarks.loader import measure_loader
 from benchmarks.one_image import one_image
@@ -24,6 +24,7 @@ class Part(StrEnum):
     MEMORY = auto()
     DOORS = auto()
     RECORDS = auto()
+    VIEWING = auto()
     LOADER = auto()
     LARGER = auto()
 
@@ -60,6 +61,8 @@ def main(
         _show(doors.command_rows(photographs, work))
     if Part.RECORDS in chosen:
         _show(records.record_rows(records.measure(work)))
+    if Part.VIEWING in chosen:
+        _show(viewing.viewing_rows(data / "optos" / "full" / "1640.jpg", work))
     if Part.LOADER in chosen:
         # Not its memory, which inherits this process's peak: `benchmarks.loader` gives that.
         figures = measure_loader(data)

@@ -67,13 +67,14 @@ class ResultsOutbox(Outbox):
 
     def _deliver(self, row: OutboxRow, unsent: bytes | None, due: Owed, dispatch: Dispatch) -> None:
         identifier = row.series_uid or result_id(self.site, dispatch.patient, dispatch.date)
-        blank = Envelope(self.site, identifier, 1, due.accessions, _NO_TIME)
+        blank = Envelope(self.site, identifier, 1, due.accessions, _NO_TIME, UTC)
         digest = hashlib.sha256(self._write(dispatch, blank)).hexdigest()
         number, document = row.number, unsent
         if digest != row.digest:
-            made_at = now().astimezone(self.service.settings.zone_of(self.site))
+            zone = self.service.settings.zone_of(self.site)
             number += 1
-            document = self._write(dispatch, replace(blank, number=number, made_at=made_at))
+            envelope = replace(blank, number=number, made_at=now().astimezone(zone), zone=zone)
+            document = self._write(dispatch, envelope)
             self._issue(row, document, digest, series_uid=identifier, patient=dispatch.patient)
         if document is None:
             return

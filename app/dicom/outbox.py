@@ -51,12 +51,14 @@ class PacsOutbox(Outbox):
 
     def _next(self, last: OutboxRow, report: Report) -> Dataset:
         service, number = self.service, last.number + 1
+        zone = service.settings.zone_of(self.site)
         with service.database.reading() as session:
-            pdf = report_pdf(session, service.store, self.site, report, notice(report, number))
+            pdf = report_pdf(
+                session, service.gallery, self.site, zone, report, notice(report, number)
+            )
             sources = sources_of(session, site_visit(session, self.site, last.visit_id))
         headers = [source.header for source in sources if source.study_uid == last.study_uid]
-        made_at = now().astimezone(service.settings.zone_of(self.site))
-        document = encapsulate(pdf, report, last, headers, made_at)
+        document = encapsulate(pdf, report, last, headers, now().astimezone(zone))
         document.save_as(file := BytesIO(), enforce_file_format=True)
         uids = {"series_uid": document.SeriesInstanceUID, "instance_uid": document.SOPInstanceUID}
         self._issue(last, file.getvalue(), _digest(report), **uids)

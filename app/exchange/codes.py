@@ -37,6 +37,8 @@ class Envelope:
     """Counts the messages about this result, from 1."""
     accessions: tuple[str, ...]
     made_at: datetime.datetime
+    zone: datetime.tzinfo | None
+    """The site's, for the times in its text."""
 
 
 def result_id(site: str, patient: Patient, day: datetime.date) -> str:

@@ -1,7 +1,7 @@
 """A report as a FHIR R4 DiagnosticReport that contains its Observations."""
 
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, tzinfo
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
@@ -33,7 +33,11 @@ _OUTDATED = "Outdated: the visit has changed since this review, and awaits anoth
 
 
 def diagnostic_report(
-    report: Report, site: str, issuer: str | None, server: FhirServer | None = None
+    report: Report,
+    site: str,
+    zone: tzinfo | None,
+    issuer: str | None,
+    server: FhirServer | None = None,
 ) -> Json:
     """`result` is the reviewer's findings once there are any. The models' are always there too."""
     status = _status([report], report.state.final)
@@ -41,13 +45,13 @@ def diagnostic_report(
     if report.patient_id:
         subject = _subject(Patient(report.patient_id, issuer), None, site, server)
     outcome = _outcome(wording.outcome(report), report.recommendation, report.urgency)
-    resource = _resource({"": report}, report.visit.date, subject, status, outcome)
+    resource = _resource({"": report}, report.visit.date, zone, subject, status, outcome)
     identifier = {"system": f"{_OWN}visit", "value": f"{site}/{report.eye_id}/{report.visit.date}"}
-    return resource | {"identifier": [identifier], "conclusion": wording.conclusion(report)}
+    return resource | {"identifier": [identifier], "conclusion": wording.conclusion(report, zone)}
 
 
 def patient_diagnostic_report(
-    patient: PatientReport, site: str, server: FhirServer | None = None
+    patient: PatientReport, site: str, zone: tzinfo | None, server: FhirServer | None = None
 ) -> Json:
     """Both eyes in one report. Each Observation's `bodySite` names its eye."""
     said = wording.verdict(patient.recommendation, patient.urgency)
@@ -55,12 +59,13 @@ def patient_diagnostic_report(
     resource = _resource(
         _numbered(patient.reports),
         patient.date,
+        zone,
         _subject(whose, patient.name, site, server),
         _status(patient.reports, patient.final),
         _outcome(said, patient.recommendation, patient.urgency),
     )
     missing = [FELLOW_EYE_MISSING.message] if FELLOW_EYE_MISSING in patient.reasons else []
-    eyes = (f"{eye_name(report)}: {wording.conclusion(report)}" for report in patient.reports)
+    eyes = (f"{eye_name(report)}: {wording.conclusion(report, zone)}" for report in patient.reports)
     conclusion = "\n\n".join([f"{said}. {wording.patient_status(patient)}", *missing, *eyes])
     return resource | {
         "identifier": [{"system": RESULT_SYSTEM, "value": result_id(site, whose, patient.date)}],
@@ -80,7 +85,8 @@ def dispatched_report(dispatch: Dispatch, envelope: Envelope, server: FhirServer
         said = wording.verdict(recommendation, dispatch.urgency)
         outcome = _outcome(said, recommendation, dispatch.urgency)
     subject = _subject(dispatch.patient, dispatch.name, envelope.site, server)
-    resource = _resource(_numbered(dispatch.reports), dispatch.date, subject, status, outcome)
+    eyes = _numbered(dispatch.reports)
+    resource = _resource(eyes, dispatch.date, envelope.zone, subject, status, outcome)
     accession = {
         "type": _concept("Accession number", (f"{_HL7}v2-0203", "ACSN")),
         "system": server.accession_system or _own_system("accession", envelope.site),
@@ -90,7 +96,7 @@ def dispatched_report(dispatch: Dispatch, envelope: Envelope, server: FhirServer
         "identifier": [{"system": RESULT_SYSTEM, "value": envelope.result_id}],
         "basedOn": [{"type": "ServiceRequest", "identifier": order} for order in orders],
         "issued": envelope.made_at.isoformat(timespec="seconds"),
-        "conclusion": wording.dispatch(dispatch, envelope.number),
+        "conclusion": wording.dispatch(dispatch, envelope.number, envelope.zone),
     }
     # FHIR has no empty lists.
     return {name: value for name, value in resource.items() if value}
@@ -111,7 +117,12 @@ def _outcome(text: str, recommendation: Recommendation, urgency: Urgency | None)
 
 
 def _resource(
-    eyes: dict[str, Report], day: date, subject: Json, status: str, outcome: list[Json]
+    eyes: dict[str, Report],
+    day: date,
+    zone: tzinfo | None,
+    subject: Json,
+    status: str,
+    outcome: list[Json],
 ) -> Json:
     """`eyes` are by the prefix of their Observations' ids."""
     shared: Json = {"subject": subject, "effectiveDateTime": str(day)}
@@ -131,7 +142,9 @@ def _resource(
         "conclusionCode": [*outcome[:1], *{str(d): d for d in diagnoses}.values(), *outcome[1:]],
     }
     if reviews := [r.review for r in eyes.values() if r.review and r.state.reviewed]:
-        resource["issued"] = max(review.reviewed_at for review in reviews).isoformat()
+        resource["issued"] = (
+            max(review.reviewed_at for review in reviews).astimezone(zone).isoformat()
+        )
         reviewers = dict.fromkeys(review.reviewer for review in reviews)
         resource["resultsInterpreter"] = [{"display": reviewer} for reviewer in reviewers]
     return {"resourceType": "DiagnosticReport"} | resource

@@ -64,7 +64,9 @@ def result_message(dispatch: Dispatch, envelope: Envelope, to: Hl7Listener) -> s
         f"PID|{_fields(person)}",
         f"OBR|{_fields(request)}",
     ]
-    lines = filter(str.strip, wording.dispatch(dispatch, envelope.number).splitlines())
+    lines = filter(
+        str.strip, wording.dispatch(dispatch, envelope.number, envelope.zone).splitlines()
+    )
     segments += [f"NTE|{_fields({1: str(n), 3: line})}" for n, line in enumerate(lines, 1)]
     each = "W" if withdrawn else "F" if first else "C"
     for n, (what, value, flag) in enumerate(_observations(dispatch), 1):

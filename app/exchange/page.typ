@@ -18,6 +18,8 @@
   { par(text(16pt, accent, weight: 700, title)); body },
 )
 
+#let photograph(svg, alt) = image(bytes(svg), format: "svg", width: 100%, height: 100%, fit: "contain", alt: alt)
+
 // Whatever would spill onto a second page shrinks the whole instead, so nothing is cut off.
 #let one-page(body) = layout(room => {
   let zoom = 1.0

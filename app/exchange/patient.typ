@@ -1,7 +1,7 @@
 // A patient's outcome, after page.typ. Its words come from patient_pdf.py.
-#let picture(eye) = block(width: 100%, height: 50mm, fill: if eye.jpeg == () { luma(94%) } else { black },
-  align(center + horizon, if eye.jpeg == () { text(grey, eye.instead) }
-    else { image(bytes(eye.jpeg), width: 100%, height: 100%, fit: "contain", alt: eye.name) }))
+#let picture(eye) = block(width: 100%, height: 50mm, fill: if eye.picture == none { luma(94%) } else { black },
+  align(center + horizon, if eye.picture == none { text(grey, eye.instead) }
+    else { photograph(eye.picture, eye.name) }))
 
 #let row(index, title) = {
   let cells = report.eyes.map(eye => eye.cells.at(index))

@@ -1,11 +1,13 @@
 """A patient's outcome as one page for a family doctor: plain words, and no probabilities."""
 
+from datetime import tzinfo
+
 from sqlalchemy.orm import Session
 
 from app.exchange import wording
-from app.exchange.pdf import most_telling, one_line, thumbnail
-from app.exchange.typesetting import typeset
-from app.records.images.store import ImageStore
+from app.exchange.pdf import most_telling, one_line
+from app.exchange.typesetting import embedded, typeset
+from app.records.images.gallery import Gallery
 from app.records.tables import now
 from app.records.visits.reports import site_image
 from app.screening.assessment import Side
@@ -30,11 +32,22 @@ _PICTURE_SIDE = 700
 
 
 def patient_pdf(
-    session: Session, store: ImageStore, site: str, patient: PatientReport, notice: str = ""
+    session: Session,
+    gallery: Gallery,
+    site: str,
+    zone: tzinfo | None,
+    patient: PatientReport,
+    notice: str = "",
 ) -> bytes:
     """`notice` is printed under the title."""
     titles = {name: title for report in patient.reports for name, title in report.titles.items()}
-    eyes = [_eye(session, store, site, report, titles) for report in patient.reports]
+    shown = {
+        report.eye_id: site_image(session, site, image.image_id or "").sha256
+        for report in patient.reports
+        for image in most_telling(report, 1)
+    }
+    jpegs = dict(zip(shown, gallery.thumbnails([*shown.values()], _PICTURE_SIDE), strict=True))
+    eyes = [_eye(report, jpegs.get(report.eye_id), titles, zone) for report in patient.reports]
     if len(eyes) == 1:
         lacking = Side.RIGHT if patient.eyes.left else Side.LEFT if patient.eyes.right else "other"
         absent = _no_eye(f"{lacking.capitalize()} eye", titles, patient.fellow_eye_note)
@@ -59,7 +72,7 @@ def patient_pdf(
         "rows": ["Outcome", *titles.values(), "Judged by", "Note"],
         "eyes": eyes,
         "scope": list(dict.fromkeys(scope)),
-        "footer": f"Site {site} · made {now():%Y-%m-%d %H:%M} UTC",
+        "footer": f"Site {site} · made {wording.time(now(), zone)}",
     }
     return typeset("patient.typ", content)
 
@@ -71,18 +84,17 @@ def _reasons(patient: PatientReport) -> list[str]:
 
 
 def _eye(
-    session: Session, store: ImageStore, site: str, report: Report, titles: dict[str, str]
+    report: Report, jpeg: bytes | None, titles: dict[str, str], zone: tzinfo | None
 ) -> dict[str, object]:
-    shown = [site_image(session, site, i.image_id or "") for i in most_telling(report, 1)]
     review = report.review if report.state.reviewed else None
     return {
         "name": eye_name(report),
-        "jpeg": thumbnail(store, shown[0].sha256, _PICTURE_SIDE) if shown else [],
+        "picture": embedded(jpeg),
         "instead": "Cannot be shown",
         "cells": [
             wording.verdict(report.recommendation, report.urgency),
             *(_finding(report, name) for name in titles),
-            _judge(report),
+            _judge(report, zone),
             one_line(review.note) if review else "",
         ],
     }
@@ -90,7 +102,7 @@ def _eye(
 
 def _no_eye(name: str, titles: dict[str, str], note: str | None) -> dict[str, object]:
     cells = ["No result", *["Not assessed"] * len(titles), "", one_line(note or "")]
-    return {"name": name, "jpeg": [], "instead": "Not photographed", "cells": cells}
+    return {"name": name, "picture": None, "instead": "Not photographed", "cells": cells}
 
 
 def _finding(report: Report, disease: str) -> str:
@@ -110,8 +122,8 @@ def _finding(report: Report, disease: str) -> str:
     return f"{_LABELS[label]}: {grade}" if grade and label is not Label.ABSENT else _LABELS[label]
 
 
-def _judge(report: Report) -> str:
+def _judge(report: Report, zone: tzinfo | None) -> str:
     if (review := report.review) and report.state.reviewed:
-        signed = wording.signature(review.reviewer, review.reviewed_at)
+        signed = wording.signature(review.reviewer, review.reviewed_at, zone)
         return "A grade from an archive" if review.imported else signed
     return "Software, validated at this site" if report.state.final else "Awaits a clinician"

@@ -1,15 +1,15 @@
 """A report as one page, for a patient's file."""
 
+from datetime import tzinfo
+
 from sqlalchemy.orm import Session
 
 from app.exchange import wording
-from app.exchange.typesetting import typeset
-from app.imaging.renditions import rendition
-from app.records.images.store import ImageStore
+from app.exchange.typesetting import embedded, typeset
+from app.records.images.gallery import Gallery
 from app.records.tables import now
 from app.records.visits.reports import site_image
 from app.screening.image import ImageReport
-from app.screening.refusal import Refusal
 from app.screening.report import Report
 from app.screening.review import FellowEye, State
 
@@ -18,18 +18,23 @@ _MAX_EARLIER_VISITS = 4
 
 
 def report_pdf(
-    session: Session, store: ImageStore, site: str, report: Report, notice: str = ""
+    session: Session,
+    gallery: Gallery,
+    site: str,
+    zone: tzinfo | None,
+    report: Report,
+    notice: str = "",
 ) -> bytes:
     """`notice` is printed under the title. A report with no images prints as a withdrawal."""
     shown = most_telling(report, MAX_PICTURES)
-    side = 900 if len(shown) <= 2 else 600 if len(shown) <= 8 else 360
+    # About 300 dots an inch, in the frames of report.typ.
+    side = 900 if len(shown) <= 2 else 640 if len(shown) == 3 else 480 if len(shown) <= 8 else 360
     rows = [(site_image(session, site, image.image_id or ""), image) for image in shown]
+    rows.sort(key=lambda pair: pair[0].number)
+    thumbnails = gallery.thumbnails([row.sha256 for row, _ in rows], side)
     pictures = [
-        {
-            "jpeg": thumbnail(store, row.sha256, side),
-            "caption": f"{row.number}. {wording.image_verdict(report, image)}",
-        }
-        for row, image in sorted(rows, key=lambda pair: pair[0].number)
+        {"svg": embedded(jpeg), "caption": f"{row.number}. {wording.image_verdict(report, image)}"}
+        for (row, image), jpeg in zip(rows, thumbnails, strict=True)
     ]
     review = report.review
     content = {
@@ -46,7 +51,7 @@ def report_pdf(
         and bool(report.review or wording.reasons(report)),
         "recommendation": wording.outcome(report),
         "refer": report.recommendation == "refer" or report.fellow_eye is FellowEye.REFERRED,
-        "status": wording.status(report),
+        "status": wording.status(report, zone),
         "reasons": wording.reasons(report),
         "findings": _findings(report),
         "note": review and one_line(review.note),
@@ -59,7 +64,7 @@ def report_pdf(
         ),
         "scope": wording.scope(report),
         "footer": f"Site {site} · models {report.model}, revision {report.revision} · "
-        f"made {now():%Y-%m-%d %H:%M} UTC",
+        f"made {wording.time(now(), zone)}",
     }
     return typeset("report.typ", content)
 
@@ -100,11 +105,3 @@ def most_telling(report: Report, count: int) -> list[ImageReport]:
 
     chosen = sorted(report.images, key=strength, reverse=True)[:count]
     return [image for image in report.images if image in chosen]
-
-
-def thumbnail(store: ImageStore, sha256: str, side: int) -> list[int]:
-    """A JPEG's bytes, in the one form that JSON takes to Typst. Empty if it is lost or damaged."""
-    try:
-        return list(rendition(store.read(sha256), side))
-    except Refusal:
-        return []

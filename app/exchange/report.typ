@@ -5,8 +5,8 @@
     else if count <= 8 { (4, 38mm) } else { (6, 28mm) }
   grid(columns: (1fr,) * across, gutter: 6pt, ..report.pictures.map(picture => {
     block(width: 100%, height: height, fill: black, below: 4pt, align(center + horizon,
-      if picture.jpeg == () { text(white)[Cannot be shown] }
-      else { image(bytes(picture.jpeg), width: 100%, height: 100%, fit: "contain", alt: "Retinal image") }
+      if picture.svg == none { text(white)[Cannot be shown] }
+      else { photograph(picture.svg, "Retinal image") }
     ))
     text(8pt, picture.caption)
   }))

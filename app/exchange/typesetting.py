@@ -1,10 +1,15 @@
 """PDFs by way of Typst, in fonts that come with the install."""
 
 import json
+import re
+from base64 import b64encode
 from functools import cache
 from importlib.resources import files
+from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from PIL import Image
 
 if TYPE_CHECKING:
     from typst import Fonts
@@ -14,7 +19,7 @@ def typeset(template: str, content: object) -> bytes:
     """The template gets `content` as JSON, so no text in it is ever read as markup."""
     import typst
 
-    text = "".join(map(_printable, json.dumps(content, ensure_ascii=False)))
+    text = re.sub("[^ -~]", _printable, json.dumps(content, ensure_ascii=False))
     folder = Path(__file__).parent
     source = (folder / "page.typ").read_bytes() + (folder / template).read_bytes()
     compiler = typst.Compiler(font_paths=_fonts(), sys_inputs={"content": text})
@@ -23,10 +28,23 @@ def typeset(template: str, content: object) -> bytes:
     return pdf
 
 
-def _printable(character: str) -> str:
+def embedded(jpeg: bytes | None) -> str | None:
+    """A picture for `photograph` in page.typ, which puts these very bytes into the PDF.
+
+    Typst takes only text. It unpacks this 15 times as fast as a list of numbers.
+    """
+    if jpeg is None:
+        return None
+    width, height = Image.open(BytesIO(jpeg)).size
+    size, data = f'width="{width}" height="{height}"', b64encode(jpeg).decode()
+    image = f'<image {size} href="data:image/jpeg;base64,{data}"/>'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}>{image}</svg>'
+
+
+def _printable(character: re.Match[str]) -> str:
     """A character that no font has is spelt out: two ids must never print as the same boxes."""
-    known = (character.isascii() and character.isprintable()) or ord(character) in _repertoire()
-    return character if known else f"[U+{ord(character):04X}]"
+    point = ord(character[0])
+    return character[0] if point in _repertoire() else f"[U+{point:04X}]"
 
 
 def _font_files() -> list[Path]:

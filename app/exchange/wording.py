@@ -1,6 +1,6 @@
 """A report in the words that people read, on a page, on paper or in a record system."""
 
-from datetime import datetime
+from datetime import datetime, tzinfo
 from math import floor
 from typing import Protocol
 
@@ -59,8 +59,13 @@ def eye_side(eye: _Sided) -> str:
     return f"{eye.laterality.capitalize()} eye" if eye.laterality else "Eye of unstated side"
 
 
-def signature(who: str, when: datetime) -> str:
-    return f"{who}, {when:%Y-%m-%d %H:%M %Z}"
+def time(when: datetime, zone: tzinfo | None) -> str:
+    """On the site's clock. With no `zone`, that is the machine's."""
+    return f"{when.astimezone(zone):%Y-%m-%d %H:%M %Z}"
+
+
+def signature(who: str, when: datetime, zone: tzinfo | None) -> str:
+    return f"{who}, {time(when, zone)}"
 
 
 def verdict(recommendation: Recommendation, urgency: Urgency | None) -> str:
@@ -95,12 +100,12 @@ def state(report: Report) -> str:
     return "Review again" if report.review and report.state is State.OPEN else STATES[report.state]
 
 
-def status(report: Report) -> str:
+def status(report: Report, zone: tzinfo | None) -> str:
     if report.state is State.CLEARED:
         return "Final. Cleared by validated models, with no clinician's review."
     if (review := report.review) is None:
         return "Preliminary. No clinician has reviewed this visit."
-    signed = signature(review.reviewer, review.reviewed_at)
+    signed = signature(review.reviewer, review.reviewed_at, zone)
     if report.state.reviewed and review.imported:
         return f"History. The outcome follows from an imported grade ({signed})."
     if report.state.reviewed:
@@ -178,14 +183,14 @@ def scope(report: Report, *, brief: bool = False) -> list[str]:
     return [*looked_for, *standings, *report.scope.statements]
 
 
-def conclusion(report: Report) -> str:
+def conclusion(report: Report, zone: tzinfo | None) -> str:
     review, heading = report.review, "Note" if report.state.reviewed else "Note (outdated)"
     note = [f"{heading}: {review.note}"] if review and review.note else []
-    said = f"{outcome(report)}. {status(report)}"
+    said = f"{outcome(report)}. {status(report, zone)}"
     return "\n".join([said, *note, *reasons(report), *scope(report)])
 
 
-def dispatch(sent: Dispatch, number: int) -> str:
+def dispatch(sent: Dispatch, number: int, zone: tzinfo | None) -> str:
     """The whole of what a record system is told, for a person to read."""
     if sent.recommendation is None:
         headline = "Withdrawn. Do not rely on the earlier result for this day."
@@ -194,5 +199,5 @@ def dispatch(sent: Dispatch, number: int) -> str:
         standing = "A clinician has signed this. The rest is to follow." if partial else "Final."
         headline = f"{verdict(sent.recommendation, sent.urgency)}. {standing}"
     replaces = [f"Version {number}. It replaces every earlier one."] if number > 1 else []
-    eyes = (f"{eye_name(report)}: {conclusion(report)}" for report in sent.reports)
+    eyes = (f"{eye_name(report)}: {conclusion(report, zone)}" for report in sent.reports)
     return "\n\n".join([headline, *replaces, *sent.remarks, *eyes])

@@ -1,6 +1,7 @@
 """The worklist as a spreadsheet."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
 from io import StringIO
 
 from app.exchange import wording
@@ -10,10 +11,12 @@ from app.screening.report import Report, standing_grade, standing_labels
 from app.screening.review import State
 
 
-def worklist_csv(pages: Iterable[Sequence[Report]], diseases: Sequence[str]) -> Iterator[str]:
+def worklist_csv(
+    pages: Iterable[Sequence[Report]], diseases: Sequence[str], zone: tzinfo | None
+) -> Iterator[str]:
     yield BOM + _lines([_header(diseases)])
     for reports in pages:
-        yield _lines(_row(report, diseases) for report in reports)
+        yield _lines(_row(report, diseases, zone) for report in reports)
 
 
 def _header(diseases: Sequence[str]) -> list[str]:
@@ -28,7 +31,7 @@ def _header(diseases: Sequence[str]) -> list[str]:
     ]
 
 
-def _row(report: Report, diseases: Sequence[str]) -> list[object]:
+def _row(report: Report, diseases: Sequence[str], zone: tzinfo | None) -> list[object]:
     """A disease with no finding is blank, and so is all that an emptied visit once said."""
     emptied = report.state is State.EMPTY
     review, consensus = None if emptied else report.review, report.consensus or {}
@@ -37,7 +40,8 @@ def _row(report: Report, diseases: Sequence[str]) -> list[object]:
     cells += [None if emptied else report.recommendation, report.state, _reasons(report)]
     cells += [labels.get(name) for name in diseases]
     if review:
-        cells += [review.reviewer, review.reviewed_at.isoformat(timespec="seconds"), review.note]
+        signed_at = review.reviewed_at.astimezone(zone).isoformat(timespec="seconds")
+        cells += [review.reviewer, signed_at, review.note]
     else:
         cells += [None] * 3
     cells.append(report.machine_recommendation if report.images else None)

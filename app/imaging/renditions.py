@@ -27,8 +27,22 @@ def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None
     if obscured:
         layer = _draw(obscured, picture.size, pixels.size).convert("RGBA")
         pixels.paste(layer, mask=layer)
+    return _jpeg(pixels, 88 if side else 96)
+
+
+def thumbnail(original: bytes, side: int) -> bytes:
+    """Upright, and about `side` pixels long: one that decodes to little more is not resampled."""
+    pixels = read_stored(original, side).pixels
+    if max(pixels.size) > 1.1 * side:
+        pixels.thumbnail((side, side))
+    return _jpeg(pixels, 88)
+
+
+def _jpeg(pixels: Image.Image, quality: int) -> bytes:
+    # Pillow would copy the original's comment, which may name the patient.
+    pixels.info.clear()
     # Small lesions differ from the retina mostly in colour, so none of it is averaged away.
-    pixels.save(jpeg := BytesIO(), "JPEG", quality=88 if side else 96, subsampling=0)
+    pixels.save(jpeg := BytesIO(), "JPEG", quality=quality, subsampling=0)
     return jpeg.getvalue()
 
 

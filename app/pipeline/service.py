@@ -10,6 +10,7 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.recorder import Filed, Recorder
 from app.pipeline.submission import Receipt, Submission, Upload
 from app.records.database import Database
+from app.records.images.gallery import Gallery
 from app.records.images.store import ImageStore
 from app.records.images.stores import open_store
 from app.screening.image import ImageResult, report_image
@@ -23,6 +24,7 @@ class Service:
         self.settings, self.metrics = examiner.settings, examiner.metrics
         self.queue = examiner.queue
         self.recorder = Recorder(examiner, database, store)
+        self.gallery = Gallery(store, examiner.turn_for)
         self.metrics.registry.register(Backlog(database, self.settings))
         self.metrics.registry.register(Deliveries(database, self.settings))
 

@@ -11,7 +11,7 @@ from app.api.routes import eyes, grading, worklist
 from app.records.access.keys import Caller, clinics
 from app.records.grades.grading import MAX_COUNTED, note_showing
 from app.records.visits.charts import emptied_fellows, read_chart
-from app.records.visits.patients import patient_report, patient_visits
+from app.records.visits.patients import both_eyes, patient_visits
 from app.records.visits.reports import site_visit
 from app.sample import SAMPLE_EYE, SAMPLE_IMAGE
 from app.screening.assessment import Side
@@ -93,9 +93,10 @@ def patient(
     zone = service.settings.zone_of(caller.site)
     with service.database.reading() as session:
         visits = {id: site_visit(session, caller.site, id) for id in shown}
-        charts = [as_shown(read_chart(session, each), zone) for each in visits.values()]
-        outcome = patient_report(session, [visits[id] for id in together]) if together else None
-    charts.sort(key=lambda chart: side_of(chart.report) is not Side.RIGHT)
+        found = {id: read_chart(session, visit) for id, visit in visits.items()}
+        reports = [found[id].report for id in together]
+        outcome = both_eyes([visits[id] for id in together], reports) if together else None
+    charts = sorted(map(as_shown, found.values()), key=lambda c: side_of(c.report) != Side.RIGHT)
     # For the audit log.
     request.state.eye_ids = [chart.report.eye_id for chart in charts]
     return render(

@@ -12,13 +12,11 @@ from app.screening.recommendation import Recommendation
 from app.screening.review import CLINICIANS_REASONS
 
 
-def as_shown(chart: Chart, zone: ZoneInfo | None) -> Chart:
-    """With its images by number, and its review's time on the site's clock."""
+def as_shown(chart: Chart) -> Chart:
+    """With its images by number."""
     report = chart.report
     images = sorted(report.images, key=lambda image: chart.images[image.image_id or ""].number)
-    review = report.review
-    local = review and replace(review, reviewed_at=review.reviewed_at.astimezone(zone))
-    return replace(chart, report=replace(report, images=tuple(images), review=local))
+    return replace(chart, report=replace(report, images=tuple(images)))
 
 
 def proposed(chart: Chart, disease: str) -> str | None:
@@ -47,13 +45,13 @@ def only_mild(chart: Chart) -> bool:
     return "mild_retinopathy" in codes and not worse
 
 
-def record_of(chart: Chart) -> dict[str, object]:
+def record_of(chart: Chart, zone: ZoneInfo | None) -> dict[str, object]:
     report, review = chart.report, chart.report.review
     images = {id: image.number for id, image in chart.images.items() if not image.withdrawn}
     raised = [reason.message for reason in report.reasons if reason.code in CLINICIANS_REASONS]
     said = review and (
-        f"{wording.signature(review.reviewer, review.reviewed_at)}, saved review {review.number}: "
-        f"{wording.verdict(review.recommendation, review.urgency)}."
+        f"{wording.signature(review.reviewer, review.reviewed_at, zone)}, "
+        f"saved review {review.number}: {wording.verdict(review.recommendation, review.urgency)}."
     )
     return {"evidence": {"images": images, "raised": raised}, "review": said}
 

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor, wait
 from io import BytesIO
 
 import numpy as np
@@ -6,6 +7,7 @@ from PIL import Image
 
 from app.imaging.decode import decode, read_stored
 from app.imaging.renditions import overlay, rendition
+from app.pipeline import examiner
 from app.screening.assessment import Heatmap
 from tests.clinician import first_image
 from tests.dicoms import exact_forms, lossless_jpeg, near_forms
@@ -72,3 +74,24 @@ def test_people_see_the_pixels_that_the_models_saw():
         assert small.size == screened.size and max(small.pixels.size) == 80, name
         difference = np.asarray(small.pixels, int) - np.asarray(screened.pixels.reduce(8))
         assert np.abs(difference).mean() < 2, name
+
+
+@pytest.mark.parametrize("size", ["full", "preview"])
+def test_a_comment_in_the_original_is_not_shown(clinic, size):
+    image = first_image(clinic.screen(encode(picture(), comment="Jane Doe"), eye_id="e"))
+    assert b"Jane Doe" not in clinic.get(f"{image}/rendition", size=size).content
+
+
+def test_viewers_wait_for_a_large_upload_only_if_their_own_image_is_large(clinic, monkeypatch):
+    monkeypatch.setattr(examiner, "_LARGE_PIXELS", 30_000)
+    small, large = (
+        first_image(clinic.screen(photograph(size=size, glaucoma=0.9), eye_id=f"{size}"))
+        for size in ((192, 144), (384, 288))
+    )
+    with ThreadPoolExecutor() as pool:
+        for path in ("rendition", "maps/glaucoma"):
+            with clinic.service.examiner.turn_for(30_001):
+                waiting = pool.submit(clinic.get, f"{large}/{path}")
+                assert clinic.get(f"{small}/{path}").is_success
+                assert wait([waiting], timeout=0.3).not_done
+            assert waiting.result().is_success

@@ -40,12 +40,14 @@ class Programme:
         self._open, self._models = open_clinic, models
         self.start()
 
-    def start(self, fhir=(), **both):
+    def start(self, fhir=(), zone="UTC", **both):
         self.settings = {
             "fhir": {SITE: self.store.address | both | dict(fhir)},
             "hl7": {SITE: self.listener.address | both},
         }
-        self.clinic = self._open(models=self._models, results_quiet_seconds=0, **self.settings)
+        self.clinic = self._open(
+            models=self._models, results_quiet_seconds=0, time_zone=zone, **self.settings
+        )
         self.doctor = Clinician(self.clinic, SITE)
 
     def photograph(self, sides, patient="P", **traits):
@@ -348,3 +350,16 @@ def test_a_later_day_tells_of_the_fellow_eyes_referral(programme):
     assert told in programme.listener.messages[0]
     for path in ("patients/P/report", "eyes/P-R/report.fhir"):
         assert told in programme.doctor.get(f"/v1/{path}").text
+
+
+def test_times_are_on_the_sites_clock_and_another_zone_is_no_news(programme):
+    programme.start(zone="Asia/Kolkata")
+    programme.photograph("LR")
+    for eye in ("P-L", "P-R"):
+        programme.review(eye, "no_referral")
+    assert len(programme.send()) == 1
+    for text in (programme.store.writes[0]["conclusion"], str(programme.listener.messages[0])):
+        assert " IST" in text and "UTC" not in text
+    programme.start(zone="Europe/Oslo")
+    programme.photograph("L", patient="Q")
+    assert programme.send() == []

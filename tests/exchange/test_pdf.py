@@ -11,7 +11,7 @@ from tests.pictures import photograph
 def pdf_of(clinic, eye_id, notice="", **changes):
     with clinic.database.reading() as session:
         report = replace(eye_report(session, "default", eye_id), **changes)
-        return report_pdf(session, clinic.service.store, "default", report, notice)
+        return report_pdf(session, clinic.service.gallery, "default", None, report, notice)
 
 
 @pytest.mark.parametrize(

@@ -67,11 +67,12 @@ async def pdf(
     request: Request, visit_id: OpenedVisit, caller: Clinician, service: Serving
 ) -> Response:
     """Needs a clinician key."""
+    zone = service.settings.zone_of(caller.site)
 
     def typeset() -> Response:
         with service.database.reading() as session:
             found = _report(session, caller.site, visit_id)
-            content = report_pdf(session, service.store, caller.site, found)
+            content = report_pdf(session, service.gallery, caller.site, zone, found)
         disposition = attachment(f"{found.eye_id} {found.visit.date}.pdf")
         return Response(content, media_type="application/pdf", headers=disposition)
 
@@ -91,6 +92,7 @@ def fhir_report(visit_id: OpenedVisit, caller: Clinician, service: Serving) -> R
         resource = fhir.diagnostic_report(
             _report(session, caller.site, visit_id),
             caller.site,
+            service.settings.zone_of(caller.site),
             issuer,
             service.settings.fhir.get(caller.site),
         )

@@ -1,22 +1,24 @@
 """An image: as it was sent, as a browser can show it, and with the models' maps."""
 
+import os
+from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import StreamingResponse
 
 from app.api.access import Clinician, Grader, Serving, Station
 from app.api.downloads import attachment, draw
 from app.api.problems import documented
 from app.imaging import renditions
 from app.imaging.decode import DICOM
-from app.pipeline.service import Service
 from app.records.grades.grading import note_opening
 from app.records.images.store import file_name
 from app.records.tables import ImageRow, ResultRow, now
 from app.records.visits.reports import find_image, site_image
-from app.screening.assessment import OBSCURED_MAP, Heatmap
+from app.screening.assessment import OBSCURED_MAP
 from app.screening.refusal import Refusal
 
 router = APIRouter(
@@ -55,6 +57,11 @@ SiteImage = Annotated[ImageRow, Depends(_image)]
 LongSide = Annotated[int | None, Depends(_side)]
 
 
+def _original(image: SiteImage, service: Serving) -> Iterator[IO[bytes]]:
+    with service.store.open_intact(image.sha256) as file:
+        yield file
+
+
 def _gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
     return {200: {"description": "The file.", "content": {kind: {} for kind in media_types}}}
 
@@ -65,12 +72,14 @@ def _gives(*media_types: str) -> dict[int | str, dict[str, Any]]:
     response_class=Response,
     responses=_gives("image/*", DICOM),
 )
-def original(image: SiteImage, service: Serving) -> Response:
+def original(image: SiteImage, file: Annotated[IO[bytes], Depends(_original)]) -> Response:
     """Needs a clinician key. The file is checked against its hash."""
-    return Response(
-        service.store.read(image.sha256),
+    length = {"Content-Length": str(file.seek(0, os.SEEK_END))}
+    file.seek(0)
+    return StreamingResponse(
+        iter(partial(file.read, 2**20), b""),
         media_type=image.media_type,
-        headers=attachment(file_name(image.id, image.media_type)),
+        headers=attachment(file_name(image.id, image.media_type)) | length,
     )
 
 
@@ -87,7 +96,8 @@ async def rendition(
     service: Serving,
 ) -> Response:
     """Needs a grader or clinician key. The image is upright, and has no metadata."""
-    return await draw(request, partial(_jpeg, service, image, side))
+    content = await draw(request, partial(service.gallery.rendition, image.sha256, side))
+    return Response(content, media_type="image/jpeg")
 
 
 @router.get(
@@ -114,7 +124,7 @@ async def overlay(
         if heatmap is None:
             raise Refusal("not_found", "The models gave no such map for this image.")
         note_opening(service.database, caller, visit.eye_pk)
-        content = renditions.overlay(heatmap, (image.width, image.height), side)
+        content = service.gallery.overlay(heatmap, (image.width, image.height), side)
         return Response(content, media_type="image/png")
 
     return await draw(request, png)
@@ -129,7 +139,7 @@ async def overlay(
 async def feedback(request: Request, image_id: str, caller: Station, service: Serving) -> Response:
     """Needs the station key that sent it, within a day. A poor image shows its obscured area."""
 
-    def jpeg() -> Response:
+    def jpeg() -> bytes:
         with service.database.reading() as session:
             image = find_image(session, caller.site, image_id)
             recent = image and now() - image.received_at < _FEEDBACK_WINDOW
@@ -138,13 +148,6 @@ async def feedback(request: Request, image_id: str, caller: Station, service: Se
             result = session.get(ResultRow, (image.id, image.visit.bundle_id))
             poor = result and result.assessment and not result.assessment.quality.gradable
             obscured = result.maps.get(OBSCURED_MAP) if result and poor else None
-        return _jpeg(service, image, renditions.PREVIEW_SIDE, obscured)
+        return service.gallery.rendition(image.sha256, renditions.PREVIEW_SIDE, obscured)
 
-    return await draw(request, jpeg)
-
-
-def _jpeg(
-    service: Service, image: ImageRow, side: int | None, obscured: Heatmap | None = None
-) -> Response:
-    content = renditions.rendition(service.store.read(image.sha256), side, obscured)
-    return Response(content, media_type="image/jpeg")
+    return Response(await draw(request, jpeg), media_type="image/jpeg")

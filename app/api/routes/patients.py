@@ -89,10 +89,11 @@ async def pdf(
     request: Request, found: OpenedPatient, caller: Clinician, service: Serving
 ) -> Response:
     """Needs a clinician key. It is for a family doctor: plain words, and no probabilities."""
+    zone = service.settings.zone_of(caller.site)
 
     def typeset() -> bytes:
         with service.database.reading() as session:
-            return patient_pdf(session, service.store, caller.site, found)
+            return patient_pdf(session, service.gallery, caller.site, zone, found)
 
     disposition = attachment(f"{found.patient_id} {found.date}.pdf")
     return Response(await draw(request, typeset), media_type="application/pdf", headers=disposition)
@@ -106,9 +107,8 @@ async def pdf(
 )
 def fhir_report(found: OpenedPatient, caller: Clinician, service: Serving) -> Response:
     """Needs a clinician key."""
-    resource = fhir.patient_diagnostic_report(
-        found, caller.site, service.settings.fhir.get(caller.site)
-    )
+    zone, server = service.settings.zone_of(caller.site), service.settings.fhir.get(caller.site)
+    resource = fhir.patient_diagnostic_report(found, caller.site, zone, server)
     return Response(json.dumps(resource, ensure_ascii=False), media_type=fhir.MEDIA_TYPE)
 
 

@@ -84,8 +84,9 @@ def spreadsheet(selection: Selected, service: Serving) -> StreamingResponse:
             "invalid_request", f"search: more than {MAX_MATCHES} eyes match. Give more of the id."
         )
     diseases = list(service.examiner.rulebook.diseases)
+    zone = service.settings.zone_of(selection.site)
     return StreamingResponse(
-        worklist_csv((page.visits for page in chain([first], pages)), diseases),
+        worklist_csv((page.visits for page in chain([first], pages)), diseases, zone),
         media_type="text/csv",
         headers=attachment(f"worklist-{selection.today}.csv"),
     )
