@@ -1,6 +1,6 @@
 """Who is calling, and whether their role allows it."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -40,10 +40,12 @@ def authenticate(
     return caller
 
 
-def requires(*roles: Role) -> Callable[..., Caller]:
+def requires(*roles: Role) -> Callable[..., Awaitable[Caller]]:
     """Any one of them."""
 
-    def authorize(request: Request, caller: Annotated[Caller, Depends(authenticate)]) -> Caller:
+    async def authorize(
+        request: Request, caller: Annotated[Caller, Depends(authenticate)]
+    ) -> Caller:
         # For the audit log.
         request.state.caller = caller
         if not any(map(caller.may_act_as, roles)):

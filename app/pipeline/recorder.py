@@ -15,6 +15,7 @@ from app.pipeline.examiner import Examined, Examiner
 from app.pipeline.instances import as_on_record
 from app.pipeline.submission import Place, Submission, Upload
 from app.records.access.audit import Action, AuditRow
+from app.records.appending import append
 from app.records.clinical_tables import OpeningRow
 from app.records.database import Database
 from app.records.images.corrections import move_image
@@ -195,9 +196,8 @@ def screen_again(
 def _audit(session: Session, entry: Entry, filing: Filing) -> None:
     """In the image's own transaction, so that no image is on record without its sender."""
     what = f"{'a repeat of an' if filing.duplicate else 'an'} image of {filing.after.visit.date}"
-    row = AuditRow(site=entry.site, who=entry.station, action=Action.SENT, what=what)
-    row.eye_id, row.image_id = filing.after.eye_id, entry.image_id
-    session.add(row)
+    about = {"eye_id": filing.after.eye_id, "image_id": entry.image_id, "what": what}
+    append(session, AuditRow, site=entry.site, who=entry.station, action=Action.SENT, **about)
 
 
 def _may_be_told(image: ImageRow, entry: Entry) -> bool:

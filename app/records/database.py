@@ -38,9 +38,11 @@ LOG_PATIENCE_SECONDS = 5.0
 
 class Database:
     def __init__(self, url: str) -> None:
+        place = _parse(url)
+        remote = place.get_backend_name() != "sqlite"
         # Parameters hold patients' ids, and errors end up in logs.
         self.engine = create_engine(
-            _parse(url), hide_parameters=True, pool_pre_ping=True, max_overflow=35
+            place, hide_parameters=True, pool_pre_ping=remote, max_overflow=35
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)

@@ -7,7 +7,6 @@ from app.api.multipart import Form, receive_form
 from app.api.problems import documented, problem
 from app.api.queueing import PRIORITY_HEADER, priority_of, while_wanted
 from app.api.routes import examples
-from app.api.stations import StationsClinic
 from app.pipeline.submission import Place, Receipt, Submission
 from app.records.access.keys import Caller
 from app.screening.dates import day_of, parse_moment
@@ -52,16 +51,14 @@ _BODY = {"required": True, "content": {"multipart/form-data": {"schema": _SCHEMA
         }
     ),
 )
-async def screen(
-    request: Request, caller: Station, clinic: StationsClinic, service: Serving
-) -> Receipt | Response:
+async def screen(request: Request, caller: Station, service: Serving) -> Receipt | Response:
     """Needs a station key. One bad file is refused alone: the status is 4xx only if all are.
 
     A DICOM file needs no other field: its header gives the patient, the side and the time.
     """
     with service.queue.admit(priority_of(request)) as place:
         async with receive_form(request, service.settings) as form:
-            submission = submission_of(form, caller, clinic, place)
+            submission = submission_of(form, caller, place)
             receipt = await while_wanted(request, place, lambda: service.screen(submission))
     errors = [image.error for image in receipt.images if image.image_id is None and image.error]
     if len(errors) < len(receipt.images):
@@ -70,7 +67,7 @@ async def screen(
     return problem(errors[0].code, detail, images=receipt.images)
 
 
-def submission_of(form: Form, caller: Caller, clinic: str | None, place: Place) -> Submission:
+def submission_of(form: Form, caller: Caller, place: Place) -> Submission:
     text = _fields(form)
     if not form.uploads:
         raise Refusal("missing_image", "Attach at least one file, in a part named `image`.")
@@ -90,7 +87,7 @@ def submission_of(form: Form, caller: Caller, clinic: str | None, place: Place) 
         form.uploads,
         captured_at,
         place=place,
-        clinic=clinic,
+        clinic=caller.clinic,
         photographer=parse_id("photographer", text["photographer"]),
     )
 

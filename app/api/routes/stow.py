@@ -12,7 +12,6 @@ from app.api.access import Serving, Station
 from app.api.multipart import receive_instances
 from app.api.problems import documented
 from app.api.queueing import while_wanted
-from app.api.stations import StationsClinic
 from app.pipeline.submission import Priority
 from app.screening.refusal import Refusal
 
@@ -54,16 +53,14 @@ _NO_INSTANCE = "malformed_request", "The body holds no instance."
 
 
 @router.post("/dicom-web/studies", summary="Store and screen DICOM instances", **_ROUTE)
-async def store(
-    request: Request, caller: Station, clinic: StationsClinic, service: Serving
-) -> DicomJson:
+async def store(request: Request, caller: Station, service: Serving) -> DicomJson:
     """Needs a station key. The instances may be of any patients, eyes and studies."""
-    return await store_in_study("", request, caller, clinic, service)
+    return await store_in_study("", request, caller, service)
 
 
 @router.post("/dicom-web/studies/{study}", summary="The same, for one study only", **_ROUTE)
 async def store_in_study(
-    study: str, request: Request, caller: Station, clinic: StationsClinic, service: Serving
+    study: str, request: Request, caller: Station, service: Serving
 ) -> DicomJson:
     """Needs a station key. An instance of another study is refused."""
     from app.dicom.storage import store_instances, stow_answer
@@ -77,7 +74,14 @@ async def store_in_study(
             if not uploads:
                 raise Refusal(*_NO_INSTANCE)
             work = partial(
-                store_instances, service, caller.site, caller.name, uploads, place, clinic, study
+                store_instances,
+                service,
+                caller.site,
+                caller.name,
+                uploads,
+                place,
+                caller.clinic,
+                study,
             )
             outcomes = await while_wanted(request, place, work)
     stored = sum(outcome.error is None for outcome in outcomes)

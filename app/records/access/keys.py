@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.records.database import Database
@@ -24,9 +24,17 @@ class Caller:
     name: str
     role: Role
     site: str
+    clinic: str | None = None
 
     def may_act_as(self, role: Role) -> bool:
         return self.role in (role, Role.ADMIN)
+
+
+CALLERS = select(KeyRow.id, KeyRow.name, KeyRow.role, KeyRow.site, KeyRow.clinic).where(
+    KeyRow.revoked_at.is_(None)
+)
+"""A `Caller`'s fields, for each live key."""
+_WITH_KEY = CALLERS.where(KeyRow.sha256 == bindparam("sha256"))
 
 
 def create_key(
@@ -47,10 +55,6 @@ def set_clinic(session: Session, key: KeyRow, clinic: str) -> None:
     name = parse_id("The clinic", clinic)
     known = filter(None, session.scalars(select(KeyRow.clinic).filter_by(site=key.site)))
     key.clinic = next((each for each in known if name and folded(each) == folded(name)), name)
-
-
-def clinic_of(session: Session, caller: Caller) -> str | None:
-    return session.scalar(select(KeyRow.clinic).filter_by(id=caller.key_id))
 
 
 def clinics(session: Session, settings: Settings, site: str) -> list[str]:
@@ -83,8 +87,8 @@ def create_first_admin_key(session: Session, path: Path) -> bool:
 
 
 def find_caller(session: Session, key: str) -> Caller | None:
-    row = session.scalar(select(KeyRow).filter_by(sha256=hash_secret(key), revoked_at=None))
-    return Caller(row.id, row.name, row.role, row.site) if row else None
+    row = session.execute(_WITH_KEY, {"sha256": hash_secret(key)}).first()
+    return Caller(*row) if row else None
 
 
 def list_keys(session: Session) -> list[KeyRow]:

@@ -6,7 +6,7 @@ import secrets
 from sqlalchemy import ForeignKey, delete, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
-from app.records.access.keys import Caller, hash_secret
+from app.records.access.keys import CALLERS, Caller, hash_secret
 from app.records.tables import Base, KeyRow, now
 from app.screening.roles import Role
 
@@ -35,13 +35,12 @@ def start_session(
 
 
 def find_signed_in(session: Session, token: str, *, is_link: bool = False) -> Caller | None:
-    key = session.scalar(
-        select(KeyRow)
-        .join(SessionRow)
+    row = session.execute(
+        CALLERS.join(SessionRow)
         .where(SessionRow.sha256 == hash_secret(token), SessionRow.is_link == is_link)
-        .where(SessionRow.expires_at > now(), KeyRow.revoked_at.is_(None))
-    )
-    return Caller(key.id, key.name, key.role, key.site) if key else None
+        .where(SessionRow.expires_at > now())
+    ).first()
+    return Caller(*row) if row else None
 
 
 def end_session(session: Session, token: str) -> bool:

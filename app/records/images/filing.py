@@ -3,11 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import partial
 
-from sqlalchemy import exists, select
+from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import FileFacts
+from app.records.appending import append
 from app.records.results.dispatches import hand_over
 from app.records.results.outbox import add_source, note_change
 from app.records.tables import (
@@ -35,6 +37,14 @@ from app.screening.report import Report
 from app.screening.review import State
 from app.screening.rulebook import Rulebook
 from app.screening.surroundings import Origin
+
+_VISIT = select(VisitRow).filter_by(eye_pk=bindparam("eye"), date=bindparam("day"))
+_KNOWN_BUNDLE = select(BundleRow.id).filter_by(id=bindparam("bundle"))
+_WITHOUT_RESULT = select(ImageRow.id, ImageRow.sha256).where(
+    ImageRow.visit_id == bindparam("visit"),
+    ImageRow.withdrawn_at.is_(None),
+    ~exists().where(ResultRow.image_id == ImageRow.id, ResultRow.bundle_id == bindparam("bundle")),
+)
 
 
 @dataclass(frozen=True)
@@ -95,13 +105,15 @@ def file_image(
     """
     if entry.facts.header:
         eye.patient_name = entry.facts.header.patient_name or eye.patient_name
-    visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=entry.date))
+    visit = session.scalar(_VISIT, {"eye": eye.id, "day": entry.date})
     before = visit_report(session, visit) if visit else None
-    visit = open_visit(session, eye, entry.date, rulebook, entry.origin)
+    visit = visit or _new_visit(eye, entry.date, entry.origin)
+    number = visit.next_image_number()
+    _reopen(session, visit, rulebook, entry.origin)
     image = ImageRow(
         id=entry.image_id,
         site=entry.site,
-        number=visit.next_image_number(),
+        number=number,
         visit=visit,
         file=entry.file,
         captured_at=entry.captured_at.isoformat() if entry.captured_at else None,
@@ -173,10 +185,13 @@ def open_visit(
     `origin` is that of the image that joins it. One upload makes a visit no longer history.
     No one has graded that image here, so the visit joins the queue for blind grading.
     """
-    if not session.scalar(select(exists().where(BundleRow.id == rulebook.bundle_id))):
-        session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
-        session.flush()
-    visit = session.scalar(select(VisitRow).filter_by(eye_pk=eye.id, date=day)) or VisitRow(
+    visit = session.scalar(_VISIT, {"eye": eye.id, "day": day}) or _new_visit(eye, day, origin)
+    _reopen(session, visit, rulebook, origin)
+    return visit
+
+
+def _new_visit(eye: EyeRow, day: date, origin: Origin) -> VisitRow:
+    return VisitRow(
         site=eye.site,
         eye=eye,
         date=day,
@@ -188,36 +203,39 @@ def open_visit(
         concerning=False,
         origin=origin,
     )
+
+
+def _reopen(session: Session, visit: VisitRow, rulebook: Rulebook, origin: Origin) -> None:
     if origin is Origin.UPLOAD:
         visit.origin = origin
     if visit.lot is None:
         visit.lot = draw_lot()
     if visit.bundle_id != rulebook.bundle_id:
+        if not session.scalar(_KNOWN_BUNDLE, {"bundle": rulebook.bundle_id}):
+            session.add(BundleRow(id=rulebook.bundle_id, rulebook=rulebook))
+            session.flush()
         visit.bundle_id, visit.revision = rulebook.bundle_id, visit.revision + 1
         session.add(visit)
         session.flush()
-        session.add(
-            RevisionRow(visit_id=visit.id, number=visit.revision, bundle_id=visit.bundle_id)
+        append(
+            session,
+            RevisionRow,
+            visit_id=visit.id,
+            number=visit.revision,
+            bundle_id=visit.bundle_id,
         )
-    return visit
 
 
 def add_results(
     session: Session, visit: VisitRow, outcomes: Mapping[str, Assessment | Refusal]
 ) -> None:
     """Give every image of the visit a result from the visit's bundle, or raise `Unscreened`."""
-    has_result = exists().where(
-        ResultRow.image_id == ImageRow.id, ResultRow.bundle_id == visit.bundle_id
-    )
-    lacking = session.scalars(
-        select(ImageRow).filter_by(visit_id=visit.id, withdrawn_at=None).where(~has_result)
-    ).all()
+    lacking = session.execute(_WITHOUT_RESULT, {"visit": visit.id, "bundle": visit.bundle_id}).all()
     if unscreened := {image.id: image.sha256 for image in lacking if image.id not in outcomes}:
         raise Unscreened(unscreened)
     for image in lacking:
-        result = ResultRow(image_id=image.id, bundle_id=visit.bundle_id, maps={})
+        add = partial(append, session, ResultRow, image_id=image.id, bundle_id=visit.bundle_id)
         if isinstance(outcome := outcomes[image.id], Refusal):
-            result.refusal = Reason(outcome.code, outcome.message)
+            add(refusal=Reason(outcome.code, outcome.message), maps={})
         else:
-            result.assessment, result.maps = replace(outcome, maps={}), outcome.maps
-        session.add(result)
+            add(assessment=replace(outcome, maps={}), maps=outcome.maps)

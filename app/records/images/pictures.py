@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import exists, select
+from sqlalchemy import bindparam, exists, select
 from sqlalchemy.orm import Session
 
 from app.imaging.decode import DICOM
@@ -14,11 +14,19 @@ from app.screening.refusal import Refusal
 
 _MAX_NAMESAKES = 4
 """Each is decoded to be compared, and a faulty device may give one UID to all its pictures."""
+_PICTURE = select(ImageRow).filter_by(id=bindparam("id"))
+_SAME_UID = (
+    select(ImageRow)
+    .join(InstanceRow)
+    .where(InstanceRow.digest == bindparam("instance"))
+    .order_by(ImageRow.received_at.desc())
+    .limit(_MAX_NAMESAKES)
+)
 
 
 def find_picture(session: Session, entry: Entry, eye: EyeRow | None) -> ImageRow | None:
     """The picture, if it is this eye's or is withdrawn from another. Refuses it otherwise."""
-    if (image := session.get(ImageRow, entry.image_id)) is None:
+    if (image := session.scalar(_PICTURE, {"id": entry.image_id})) is None:
         _refuse_erased(session, entry)
         return None
     here = image.visit.eye is eye
@@ -35,8 +43,7 @@ def find_picture(session: Session, entry: Entry, eye: EyeRow | None) -> ImageRow
 
 
 def with_same_uid(session: Session, entry: Entry) -> Sequence[ImageRow]:
-    images = select(ImageRow).join(InstanceRow).where(InstanceRow.digest == entry.instance)
-    return session.scalars(images.order_by(ImageRow.received_at.desc()).limit(_MAX_NAMESAKES)).all()
+    return session.scalars(_SAME_UID, {"instance": entry.instance}).all()
 
 
 def with_unknown_uid(session: Session, entry: Entry, eye: EyeRow | None) -> Sequence[ImageRow]:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Row,
     String,
     Table,
+    bindparam,
     delete,
     exists,
     insert,
@@ -54,26 +55,30 @@ counts = Table(
     # SQLite then keeps the rows in the order of their days.
     sqlite_with_rowid=False,
 )
+_TAKEN_BY = ImageRow.clinic, ImageRow.station, ImageRow.photographer
+_IMAGES = (
+    select(ImageRow.visit_id, ImageRow.id, ImageRow.received_at, *_TAKEN_BY)
+    .where(ImageRow.visit_id.in_(bindparam("visits")), ImageRow.withdrawn_at.is_(None))
+    .order_by(ImageRow.received_at, ImageRow.number)
+)
+_FORGET, _ADD = delete(counts).where(counts.c.visit_id.in_(bindparam("visits"))), insert(counts)
 
 
 def recount(session: Session, reports: dict[VisitRow, Report]) -> None:
     """History counts for nothing."""
     if not (live := {visit.id: visit for visit in reports if visit.origin is Origin.UPLOAD}):
         return
-    taken_by = ImageRow.clinic, ImageRow.station, ImageRow.photographer
-    query = select(ImageRow.visit_id, ImageRow.id, ImageRow.received_at, *taken_by)
-    query = query.where(ImageRow.visit_id.in_(live), ImageRow.withdrawn_at.is_(None))
     images = defaultdict(list)
-    for image in session.execute(query.order_by(ImageRow.received_at, ImageRow.number)):
+    for image in session.execute(_IMAGES, {"visits": list(live)}):
         images[image.visit_id].append(image)
     rows: list[dict[str, Any]] = []
     for visit in live.values():
         if theirs := images[visit.id]:
             visit.clinic = theirs[0].clinic
             rows += _parts(session, visit, reports[visit], theirs)
-    session.execute(delete(counts).where(counts.c.visit_id.in_(live)))
+    session.execute(_FORGET, {"visits": list(live)})
     if rows:
-        session.execute(insert(counts), rows)
+        session.execute(_ADD, rows)
 
 
 def count_uncounted(session: Session) -> None:

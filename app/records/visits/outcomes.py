@@ -1,6 +1,6 @@
 """Copies of each report's outcome, kept on its visit's row for worklists to sort by."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.records.results.outbox import note_change
@@ -13,6 +13,12 @@ from app.screening.recommendation import Recommendation
 from app.screening.report import Report
 from app.screening.review import FellowEye, State, Surroundings
 from app.screening.surroundings import Origin, Sibling, surroundings
+
+_VISITS_OF_EYES = (
+    select(VisitRow)
+    .where(VisitRow.eye_pk.in_(bindparam("eyes")))
+    .execution_options(populate_existing=True)
+)
 
 
 def refresh_visit(session: Session, visit: VisitRow) -> Report:
@@ -45,12 +51,14 @@ def _refresh(session: Session, visit: VisitRow) -> tuple[Report, list[VisitRow]]
     reached = [v for v in visits if v.date >= visit.date or v.origin is Origin.ARCHIVE]
     reports: dict[VisitRow, Report] = {}
     due = {visit: _surroundings([visit], visits)[visit]}
-    while due:
-        for each, around in due.items():
-            each.around = around
-            reports[each] = _copy_outcome(session, each)
-        due = {v: new for v, new in _surroundings(reached, visits).items() if new != v.around}
-    recount(session, reports)
+    # No query here reads an outcome, so each visit is written once, afterwards.
+    with session.no_autoflush:
+        while due:
+            for each, around in due.items():
+                each.around = around
+                reports[each] = _copy_outcome(session, each)
+            due = {v: new for v, new in _surroundings(reached, visits).items() if new != v.around}
+        recount(session, reports)
     states = {each: each.state for each in visits}
     _settle_recalls(visits)
     return reports[visit], [v for v in visits if v in reports or v.state is not states[v]]
@@ -59,8 +67,7 @@ def _refresh(session: Session, visit: VisitRow) -> tuple[Report, list[VisitRow]]
 def _visits_of_patient(session: Session, eye: EyeRow) -> list[VisitRow]:
     patient = eye.identity.patient
     eyes = [eye, *(eyes_of(session, eye.site, patient.id) if patient else ())]
-    theirs = select(VisitRow).where(VisitRow.eye_pk.in_({each.id for each in eyes}))
-    return list(session.scalars(theirs, execution_options={"populate_existing": True}))
+    return list(session.scalars(_VISITS_OF_EYES, {"eyes": [each.id for each in eyes]}))
 
 
 def _surroundings(wanted: list[VisitRow], visits: list[VisitRow]) -> dict[VisitRow, Surroundings]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from datetime import date
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from app.records.clinical_tables import ReviewRow
@@ -16,6 +16,20 @@ from app.screening.report import Report, Visit, report_visit, with_history
 from app.screening.review import Review, State, Surroundings
 from app.screening.surroundings import Origin
 
+_RESULTS = (
+    select(VisitRow.id, ImageRow.id, ImageRow.file, ResultRow.assessment, ResultRow.refusal)
+    .join_from(ImageRow, VisitRow)
+    .join_from(ImageRow, ResultRow)
+    .where(VisitRow.id.in_(bindparam("visits")), ImageRow.withdrawn_at.is_(None))
+    .where(ResultRow.bundle_id == VisitRow.bundle_id)
+)
+_REVIEWS = (
+    select(ReviewRow)
+    .where(ReviewRow.visit_id.in_(bindparam("visits")))
+    .order_by(ReviewRow.number.desc())
+)
+_RULEBOOKS = select(BundleRow.id, BundleRow.rulebook).where(BundleRow.id.in_(bindparam("bundles")))
+
 
 def visit_report(session: Session, visit: VisitRow) -> Report:
     """The report on one visit, with nothing of the others."""
@@ -26,8 +40,8 @@ def visit_reports(session: Session, visits: Sequence[VisitRow]) -> list[Report]:
     """In three queries, however many visits there are."""
     ids = [visit.id for visit in visits]
     results, reviews = _results(session, ids), _review_rows(session, ids)
-    bundles = select(BundleRow).where(BundleRow.id.in_({visit.bundle_id for visit in visits}))
-    protocols = {bundle.id: bundle.rulebook for bundle in session.scalars(bundles)}
+    bundles = session.execute(_RULEBOOKS, {"bundles": list({v.bundle_id for v in visits})})
+    protocols = {bundle.id: bundle.rulebook for bundle in bundles}
 
     def report(visit: VisitRow) -> Report:
         images, rulebook = results[visit.id], protocols[visit.bundle_id]
@@ -51,13 +65,7 @@ def reviews_of(session: Session, visit: VisitRow, images: Collection[str]) -> li
 
 
 def _results(session: Session, visit_ids: list[int]) -> dict[int, list[ImageResult]]:
-    rows = session.execute(
-        select(VisitRow.id, ImageRow.id, ImageRow.file, ResultRow.assessment, ResultRow.refusal)
-        .join_from(ImageRow, VisitRow)
-        .join_from(ImageRow, ResultRow)
-        .where(VisitRow.id.in_(visit_ids), ImageRow.withdrawn_at.is_(None))
-        .where(ResultRow.bundle_id == VisitRow.bundle_id)
-    )
+    rows = session.execute(_RESULTS, {"visits": visit_ids})
     results = defaultdict(list)
     for visit_id, image_id, file, assessment, refusal in rows:
         outcome = Refusal(refusal.code, refusal.message) if refusal else assessment
@@ -67,9 +75,8 @@ def _results(session: Session, visit_ids: list[int]) -> dict[int, list[ImageResu
 
 
 def _review_rows(session: Session, visit_ids: list[int]) -> dict[int, list[ReviewRow]]:
-    query = select(ReviewRow).where(ReviewRow.visit_id.in_(visit_ids))
     rows = defaultdict(list)
-    for row in session.scalars(query.order_by(ReviewRow.number.desc())):
+    for row in session.scalars(_REVIEWS, {"visits": visit_ids}):
         rows[row.visit_id].append(row)
     return rows
 
