@@ -6,6 +6,15 @@ from app.inference.bundle import BundleError
 from app.settings import Device
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+OPTIONS: dict[str, dict[str, str]] = {
+    CPU: {},
+    CUDA: {
+        # The default times every algorithm for each convolution, and may choose anew at each start.
+        "cudnn_conv_algo_search": "HEURISTIC",
+        # The default doubles an arena as it grows, and each copy of a graph has its own.
+        "arena_extend_strategy": "kSameAsRequested",
+    },
+}
 
 
 class DeviceError(BundleError):

@@ -47,9 +47,8 @@ class Networks:
 
     def warm_up(self) -> None:
         for spec in self.bundle.manifest.networks:
-            self._sessions[spec.file].run(
-                np.zeros((spec.view.height, spec.view.width, 3), np.uint8)
-            )
+            blank = np.zeros((spec.view.height, spec.view.width, 3), np.uint8)
+            self._sessions[spec.file].warm_up(blank)
 
     def gate(self, picture: Picture) -> Assessment:
         """Raises `Refusal` for what is no colour photograph of a retina."""

@@ -1,5 +1,6 @@
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 
 import numpy as np
 import onnxruntime
@@ -74,6 +75,41 @@ def test_an_image_gets_every_thread_unless_the_service_is_crowded(bundle, monkey
     session = Session(bundle / "gate.onnx", 4, crowded=iter([False, True]).__next__)
     pixels = np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8)
     assert session.run(pixels) == session.run(pixels) and threads == [4, 1]
+
+
+@pytest.mark.parametrize(("threads", "batch_size"), [(1, 8), (2, 1)])
+def test_after_warming_no_request_brings_a_graph_a_new_shape(
+    bundle, monkeypatch, threads, batch_size
+):
+    seen, run = [], onnxruntime.InferenceSession.run
+
+    def noting_shapes(session, names, inputs):
+        seen.append((session, inputs["image"].shape))
+        return run(session, names, inputs)
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", noting_shapes)
+    crowded, pixels = cycle([False, True]).__next__, np.zeros((48, 48, 3), np.uint8)
+    session = Session(bundle / "gate.onnx", threads, batch_size=batch_size, crowded=crowded)
+    session.warm_up(pixels)
+    warmed = set(seen)
+    assert len(warmed) == len(dict(warmed)) > 1
+    for size in [*range(1, batch_size + 1)] * 2:
+        assert len(session._run_batch([pixels] * size)) == size
+    assert set(seen) == warmed
+
+
+def test_cuda_is_told_how_to_choose_its_convolutions(bundle, monkeypatch):
+    asked = []
+
+    def noting_providers(path, options, providers, **_):
+        asked.extend(providers)
+        raise RuntimeError("no GPU")
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", noting_providers)
+    with pytest.raises(DeviceError):
+        Session(bundle / "gate.onnx", 1, CUDA)
+    [(provider, options)] = asked
+    assert (provider, options["cudnn_conv_algo_search"]) == (CUDA, "HEURISTIC")
 
 
 @pytest.mark.skipif(not HAS_CUDA, reason="needs a GPU and onnxruntime-gpu")
