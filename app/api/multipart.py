@@ -23,7 +23,7 @@ from app.settings import Settings
 
 _MAX_FIELD_BYTES = 4096
 _MAX_FIELDS = 256
-_BATCH_BYTES = 2**18
+_BATCH_BYTES = 2**20
 """Handing each small chunk to a thread costs more than parsing it."""
 _MAX_EXCESS_BYTES = 32 * 2**20
 """How much past the limit is read, so as to refuse a file alone and reach the ones after it."""
@@ -65,13 +65,14 @@ async def _read(
     expect_images(request)
     try:
         reader = _Reader(boundary, settings, files, named)
-        batch = bytearray()
+        batch, size = [], 0
         # The stream ends with an empty chunk.
         async for chunk in request.stream():
-            batch += chunk
-            if len(batch) >= _BATCH_BYTES or not chunk:
-                await run_in_threadpool(reader.parser.write, bytes(batch))
-                batch.clear()
+            batch.append(chunk)
+            size += len(chunk)
+            if size >= _BATCH_BYTES or not chunk:
+                await run_in_threadpool(reader.write, batch)
+                batch, size = [], 0
     except FormParserError as error:
         raise Refusal("malformed_request", "The multipart body is malformed.") from error
     except ClientDisconnect:
@@ -88,7 +89,7 @@ class _Reader:
         self._settings, self._files = settings, files
         self._header, self._disposition, self._name = b"", b"", ""
         self._part: IO[bytes] = BytesIO()
-        self.parser = MultipartParser(
+        self._parser = MultipartParser(
             boundary,
             {
                 "on_header_field": self._on_header_name,
@@ -100,6 +101,10 @@ class _Reader:
                 "on_end": self._on_end,
             },
         )
+
+    def write(self, chunks: list[bytes]) -> None:
+        for chunk in chunks:
+            self._parser.write(chunk)
 
     def _on_header_name(self, data: bytes, start: int, end: int) -> None:
         self._header += data[start:end]

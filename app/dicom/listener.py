@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from pydicom import Dataset, uid
 from pynetdicom import evt
+from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -37,6 +38,9 @@ SOP_CLASSES = (
 MAX_ASSOCIATIONS = 8
 """Each holds one instance in memory while it arrives."""
 _COMMENT_LENGTH = 64
+_PDU_BYTES = 2**17
+_POLL_SECONDS = 0.01
+_PREAMBLE = bytes(128) + b"DICM"
 _FRAMING = 1.02, 2**20
 """What a message may take beyond its instance: a share for PDU headers, and a command."""
 _UNKNOWN_CALLER = (1, 1, 3)
@@ -49,12 +53,13 @@ def listening(service: Service) -> Iterator[None]:
     settings, door = service.settings, _Door(service)
     entity = application_entity(settings)
     entity.require_called_aet, entity.maximum_associations = True, MAX_ASSOCIATIONS
-    entity.maximum_pdu_size = 2**17
+    entity.maximum_pdu_size = _PDU_BYTES
     entity.add_supported_context(Verification)
     for sop_class in SOP_CLASSES:
         entity.add_supported_context(sop_class, list(TRANSFER_SYNTAXES))
     handlers: list[Any] = [(evt.EVT_REQUESTED, door.admit), (evt.EVT_C_STORE, door.store)]
     handlers += [(evt.EVT_REJECTED, door.rejected), (evt.EVT_CONN_CLOSE, door.closed)]
+    handlers += [(evt.EVT_CONN_OPEN, _read_in_large_pieces)]
     address = settings.dicom_host, settings.dicom_port or 0
     try:
         server = entity.make_server(
@@ -104,7 +109,7 @@ class _Door:
 
     def store(self, event: evt.Event) -> Dataset:
         try:
-            with self.service.queue.admit(Priority.BULK) as place:
+            with self.service.queue.admit(Priority.BULK) as place, _polling_slowly(event):
                 self._in_hand[event.assoc] = place
                 return self._store(event, place)
         except Refusal as refusal:
@@ -121,8 +126,9 @@ class _Door:
             return _status(OUT_OF_RESOURCES, "The service is stopping. Send it again.")
         # It waits for its turn on disk, as an upload does.
         with tempfile.TemporaryFile(dir=service.settings.data_dir) as file:
-            file.write(event.encoded_dataset())
-            cast(BytesIO, event.request.DataSet).close()  # type: ignore[union-attr]
+            file.write(_PREAMBLE + encode_file_meta(event.file_meta))
+            with cast(BytesIO, event.request.DataSet) as dataset:  # type: ignore[union-attr]
+                file.write(dataset.getvalue())
             name, uploads = f"dicom:{sender.ae_title}", [Upload.of_file("", file)]
             [outcome] = store_instances(service, sender.site, name, uploads, place, sender.clinic)
         error = outcome.error
@@ -150,6 +156,32 @@ def _status(code: int, comment: str) -> Dataset:
         plain = comment.encode("ascii", "replace").decode().replace("\\", "/")
         status.ErrorComment = plain[:_COMMENT_LENGTH]
     return status
+
+
+@contextmanager
+def _polling_slowly(event: evt.Event) -> Iterator[None]:
+    """pynetdicom looks at its socket every millisecond, even while the sender awaits an answer."""
+    network = event.assoc.dul
+    usual, network._run_loop_delay = network._run_loop_delay, _POLL_SECONDS
+    try:
+        yield
+    finally:
+        network._run_loop_delay = usual
+
+
+def _read_in_large_pieces(event: evt.Event) -> None:
+    """pynetdicom asks its socket for 4 KB at a time: 3,000 calls for an Optos image."""
+    transport: Any = event.assoc.dul.socket
+
+    def receive(size: int) -> bytearray:
+        data = bytearray()
+        while len(data) < size and (
+            more := transport.socket.recv(min(size - len(data), _PDU_BYTES))
+        ):
+            data += more
+        return data
+
+    transport.recv = receive
 
 
 class _Server(ThreadedAssociationServer):

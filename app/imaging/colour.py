@@ -13,13 +13,13 @@ def require_colour(pixels: Pixels) -> bool:
 
     False where the colour is only doubtful. A veil of scattered light is bluish too.
     """
-    channels = pixels[::4, ::4].reshape(-1, 3).T.astype(np.int16)
+    channels = pixels[::4, ::4].reshape(-1, 3).T.astype(np.int16, order="C")
     brightest = channels.max(axis=0)
     # Black margins say nothing, and neither does a white-out.
-    lit = channels[:, (brightest > 0)]
+    lit = channels.compress(brightest > 0, axis=1)
     if lit.size == 0 or lit.std(axis=1).max() < 0.5:
         raise Refusal(NOT_A_RETINA, "The image is blank. Check the export, and send it again.")
-    exposed = channels[:, (brightest > 24) & (channels.min(axis=0) < 250)]
+    exposed = channels.compress((brightest > 24) & (channels.min(axis=0) < 250), axis=1)
     if exposed.size < 0.02 * channels.size:
         return True
     # A share of coloured pixels is let through: angiograms may carry a coloured crosshair.

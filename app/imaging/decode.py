@@ -12,7 +12,13 @@ from PIL.ExifTags import IFD, Base
 
 from app.imaging import exports, jpeg
 from app.imaging.picture import WORKING_SIDE, Picture
-from app.imaging.upright import reduce_and_hash, reduced, upright, upright_size
+from app.imaging.upright import (
+    reduce_and_hash,
+    reduce_and_hash_samples,
+    reduced,
+    upright,
+    upright_size,
+)
 from app.screening.dates import Moment, parse_moment
 from app.screening.dating import FileTimes, clue, is_placeholder
 from app.screening.header import Header
@@ -102,6 +108,8 @@ def _stored_frame(content: bytes) -> tuple[bytes | Image.Image, bool]:
 
     dataset = dicom_file.read_description(BytesIO(content))
     frame = dicom_pixels.read_frame(content, dataset, as_is=True)
+    if isinstance(frame, np.ndarray):
+        frame = dicom_pixels.as_image(frame, dataset)
     return frame, dicom_pixels.stored_as_rgb(dataset)
 
 
@@ -166,8 +174,11 @@ def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
         as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
         orientation = _orientation(Image.open(BytesIO(frame), formats=["JPEG"]))
         picture, fingerprint = _from_scan(frame, layout, orientation, factor, as_stored)
-    else:
+    elif isinstance(frame, Image.Image):
         picture, fingerprint = _from_pixels(frame, 1, factor)
+    else:
+        pixels, fingerprint = reduce_and_hash_samples(frame, factor)
+        picture = Picture(pixels, size)
     times = FileTimes(clue(header.taken_at), dicom=True)
     return picture, FileFacts(fingerprint, DICOM, picture.size, times, header)
 

@@ -1,4 +1,4 @@
-"""A DICOM file's one frame: a JPEG file, or an 8-bit RGB image."""
+"""A DICOM file's one frame: a JPEG file, or 8-bit RGB pixels."""
 
 import re
 from io import BytesIO
@@ -16,6 +16,7 @@ from pydicom.pixels.processing import apply_color_lut, convert_color_space
 from app.imaging import jpeg, stalled
 from app.imaging.colour import NOT_A_RETINA
 from app.imaging.dicom_file import find_pixels, unsupported
+from app.imaging.views import Pixels
 from app.screening.header import Header
 from app.screening.refusal import Refusal
 
@@ -70,7 +71,7 @@ def copies(dataset: Dataset) -> int:
     return 2 if dataset.BitsAllocated > 8 or _syntax(dataset) == uid.RLELossless else 1
 
 
-def read_frame(content: bytes, dataset: Dataset, as_is: bool) -> bytes | Image.Image:
+def read_frame(content: bytes, dataset: Dataset, as_is: bool) -> bytes | Image.Image | Pixels:
     """A lossy 8-bit JPEG as it is, since its scan is what identifies it. Otherwise the pixels."""
     syntax, (pixels, vr) = _syntax(dataset), find_pixels(content)
     if syntax in _NATIVE:
@@ -93,8 +94,11 @@ def read_frame(content: bytes, dataset: Dataset, as_is: bool) -> bytes | Image.I
         raise ValueError("the frame has another size than the header says")
     if layout.bits != 8:
         return _as_rgb(_deep_jpeg(frame, layout, dataset), dataset)
+    if layout.lossless and as_is:
+        # A viewer needs an image, and an array beside it would nearly double the memory.
+        return as_image(jpeg.decode_whole(frame, layout, as_stored=True), dataset)
     if layout.lossless:
-        return _as_rgb(jpeg.decode_whole(frame, layout, as_stored=True), dataset)
+        return _as_rgb(jpeg.decode_lossless(frame, layout), dataset)
     return frame
 
 
@@ -190,7 +194,14 @@ def _deep_jpeg(frame: bytes, layout: jpeg.Layout, dataset: Dataset) -> NDArray[A
     return samples
 
 
-def _as_rgb(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image:
+def _as_rgb(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image | Pixels:
+    plain = stored_as_rgb(dataset) and dataset.BitsStored == 8
+    if plain and isinstance(samples, np.ndarray) and samples.itemsize == 1:
+        return samples
+    return as_image(samples, dataset)
+
+
+def as_image(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image:
     """A strip at a time, so that no conversion makes a full-size copy."""
     colour, width, height = _colour(dataset), dataset.Columns, dataset.Rows
     if isinstance(samples, Image.Image):

@@ -7,6 +7,8 @@ import re
 from dataclasses import dataclass
 from io import BytesIO
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 SIGNATURE = b"\xff\xd8\xff"
@@ -28,6 +30,8 @@ _COLOUR_SEGMENTS = {(0xE0, b"JFIF"): 14, (0xEE, b"Adob"): 12}
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
 # Far more than any encoder writes. Each scan costs a pass over the whole image.
 _MAX_SCANS, _MAX_SEGMENTS = 100, 10_000
+_MAX_SIDE = 65_500
+"""Of libjpeg."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,13 @@ class Layout:
     one_pass: bool
     """A decoder gives rows as it reads them, without waiting for the end marker."""
     scan_hash: str
+    """Of a lossy file. A lossless one is known by its pixels."""
     size: tuple[int, int]
     bits: int
     channels: int
+    height_at: int
+    """Where the frame's header gives the height."""
+    subsampled: bool
     names_colours: bool
     """A JFIF or Adobe segment, or subsampling, settles whether the channels are YCbCr."""
 
@@ -53,8 +61,8 @@ class Layout:
 def read_layout(content: bytes) -> Layout:
     """Raises ValueError unless the file has an end, and a scan for every part of every channel."""
     digest, view = hashlib.sha256(), memoryview(content)
-    frame = scans = end = channels = 0
-    dimensions, names_colours = b"", False
+    frame = scans = end = channels = height_at = 0
+    dimensions, sampling, names_colours = b"", b"", False
     missing: set[tuple[int, int]] = set()
     found = _MARKER.search(content, 2)
     for _ in range(_MAX_SEGMENTS):
@@ -70,7 +78,8 @@ def read_layout(content: bytes) -> Layout:
             if frame:
                 raise ValueError("a second frame")
             frame, dimensions, channels = marker, header[:5], len(header[6::3])
-            names_colours |= len(set(header[7::3])) > 1
+            height_at, sampling = start + 3, header[7::3]
+            names_colours |= len(set(sampling)) > 1
             missing = {(channel, k) for channel in header[6::3] for k in range(64)}
             digest.update(dimensions)
         elif len(header) >= _COLOUR_SEGMENTS.get((marker, header[:4]), math.inf):
@@ -79,15 +88,24 @@ def read_layout(content: bytes) -> Layout:
             scans += 1
             end = found.start() if found else len(content)
             missing -= _finished_by(header, frame in _PROGRESSIVE)
-            digest.update(view[after:end])
+            if frame not in _LOSSLESS:
+                digest.update(view[after:end])
     else:
         raise ValueError("too many segments")
     if missing or not 0 < scans <= _MAX_SCANS:
         raise ValueError("scans are missing")
-    one_pass = frame in _SEQUENTIAL_HUFFMAN and scans == 1
-    size = int.from_bytes(dimensions[3:]), int.from_bytes(dimensions[1:3])
-    bits = int.from_bytes(dimensions[:1])
-    return Layout(end, frame, one_pass, digest.hexdigest(), size, bits, channels, names_colours)
+    return Layout(
+        end=end,
+        process=frame,
+        one_pass=frame in _SEQUENTIAL_HUFFMAN and scans == 1,
+        scan_hash=digest.hexdigest(),
+        size=(int.from_bytes(dimensions[3:]), int.from_bytes(dimensions[1:3])),
+        bits=int.from_bytes(dimensions[:1]),
+        channels=channels,
+        height_at=height_at,
+        subsampled=set(sampling) != {0x11},
+        names_colours=names_colours,
+    )
 
 
 def unsupported_kind(content: bytes) -> str | None:
@@ -134,6 +152,26 @@ def decode_scaled(content: bytes, factor: int, as_stored: bool) -> Image.Image:
         image.tile = [image.tile[0]._replace(args=("RGB", "RGB"))]
     image.load()
     return image
+
+
+def decode_lossless(content: bytes, layout: Layout) -> NDArray[np.uint8] | Image.Image:
+    """Eight-bit samples as stored. The usual kind comes as an array, which hashes with no copy.
+
+    Every row after the one where its data ran out, libjpeg fills with mid-grey. So it is asked for
+    a row more than there is: if that is not grey, the data lasted through the real ones.
+    """
+    import imagecodecs
+
+    width, height = layout.size
+    if layout.one_pass and layout.channels == 3 and not layout.subsampled and height < _MAX_SIDE:
+        view, at = memoryview(content), layout.height_at
+        taller = b"".join([view[:at], (height + 1).to_bytes(2), view[at + 2 : layout.end], END])
+        samples = np.empty((height + 1, width, 3), np.uint8)
+        imagecodecs.jpeg8_decode(taller, colorspace="RGB", outcolorspace="RGB", out=samples)
+        if (samples[height] != 128).any():
+            return samples[:height]
+        del samples, taller
+    return decode_whole(content, layout, as_stored=True)
 
 
 def _finished_by(scan_header: bytes, progressive: bool) -> set[tuple[int, int]]:

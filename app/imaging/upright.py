@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 
 import numpy as np
 from PIL import Image
 from PIL.Image import Transpose
+
+from app.imaging.views import Pixels
 
 _STRIP_ROWS = 256
 _TURNS = {
@@ -45,13 +48,34 @@ def reduced(image: Image.Image, orientation: int, factor: int) -> Image.Image:
 
 def reduce_and_hash(image: Image.Image, orientation: int, factor: int) -> tuple[Image.Image, str]:
     """The upright image at 1/`factor` scale, and the hash of its full-size pixels."""
-    width, height = upright_size(image.size, orientation)
-    reduced = Image.new("RGB", (ceil(width / factor), ceil(height / factor)))
-    digest = hashlib.sha256(f"{width}x{height}".encode())
+    reduced, digest = _start(*upright_size(image.size, orientation), factor)
     for top, strip in _strips(image, orientation):
         digest.update(strip.tobytes())
         reduced.paste(strip.reduce(factor), (0, top // factor))
     return reduced, digest.hexdigest()
+
+
+def reduce_and_hash_samples(samples: Pixels, factor: int) -> tuple[Image.Image, str]:
+    """The same for upright samples. The two take about as long, so they run side by side."""
+    height, width, _ = samples.shape
+    reduced, digest = _start(width, height, factor)
+    strips = {top: samples[top : top + _STRIP_ROWS] for top in range(0, height, _STRIP_ROWS)}
+
+    def hash_all() -> str:
+        for strip in strips.values():
+            digest.update(np.ascontiguousarray(strip).data)
+        return digest.hexdigest()
+
+    with ThreadPoolExecutor(1, thread_name_prefix="fingerprint") as beside:
+        fingerprint = beside.submit(hash_all)
+        for top, strip in strips.items():
+            reduced.paste(Image.fromarray(strip).reduce(factor), (0, top // factor))
+    return reduced, fingerprint.result()
+
+
+def _start(width: int, height: int, factor: int) -> tuple[Image.Image, "hashlib._Hash"]:
+    reduced = Image.new("RGB", (ceil(width / factor), ceil(height / factor)))
+    return reduced, hashlib.sha256(f"{width}x{height}".encode())
 
 
 def _strips(image: Image.Image, orientation: int) -> Iterator[tuple[int, Image.Image]]:

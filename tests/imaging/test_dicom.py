@@ -72,6 +72,35 @@ def test_a_cut_frame_in_a_whole_file_is_refused(form):
         assert refusal(wrap(cut, PLAIN.size, syntax, whole.BitsStored)) == "truncated_image"
 
 
+@pytest.mark.parametrize("kind", ["noise", "grey", "black"])
+@pytest.mark.parametrize("predictor", [1, 4, 7])
+def test_a_lossless_frame_is_exact_and_a_cut_one_is_refused(kind, predictor):
+    """Mid-grey is also what libjpeg paints where data is missing."""
+    samples = np.random.default_rng(predictor).integers(0, 256, (7, 9, 3), np.uint8)
+    samples[3:] = {"noise": samples[3:], "grey": 128, "black": 0}[kind]
+    spaces = {"colorspace": "RGB", "outcolorspace": "RGB"}
+    frame = bytes(imagecodecs.jpeg8_encode(samples, lossless=True, predictor=predictor, **spaces))
+    assert np.array_equal(read(wrap(frame, (9, 7), uid.JPEGLossless))[0].pixels, samples)
+    # `decode_whole` stands in for the last eight bytes, which libjpeg reads ahead.
+    for length in range(frame.index(b"\xff\xda") + 14, len(frame) - 11):
+        cut = frame[:length] + b"\xff\xd9"
+        assert refusal(wrap(cut, (9, 7), uid.JPEGLossless)) == "truncated_image", length
+
+
+@pytest.mark.parametrize("form", ["optos", "planar"])
+def test_a_large_dicom_is_reduced_as_its_png_is(form):
+    large = PLAIN.resize((3001, 301))
+    planes = np.asarray(large).transpose(2, 0, 1).tobytes()
+    content = (
+        optos(large) if form == "optos" else wrap(planes, large.size, NATIVE, PlanarConfiguration=1)
+    )
+    (picture, facts), (expected, known) = (
+        read(content),
+        read(encode(large, "PNG", compress_level=1)),
+    )
+    assert picture == expected and facts.fingerprint == known.fingerprint
+
+
 def test_run_length_offsets_never_lead_the_decoder_out_of_the_frame(monkeypatch):
     """Whether such a read ends the process depends on what lies there, so the call is watched."""
     frame, decode, given = (
