@@ -80,26 +80,32 @@ def read(content: bytes, max_pixels: int = MAX_PIXELS) -> tuple[Picture, FileFac
         return reader(content, max_pixels)
 
 
-def read_stored(content: bytes, side: int | None) -> Picture:
+def read_stored(file: IO[bytes], side: int | None) -> Picture:
     """An original, for a person to see: at least `side` long if it can be, or else full size.
 
     It was checked when it was taken in, so nothing is hashed or decoded twice.
     """
-    with _refusing_damage(content):
-        frame, rgb = _stored_frame(content) if is_dicom(content) else (content, False)
-        formats = list(_MEDIA_TYPES)
-        image = Image.open(BytesIO(frame), formats=formats) if isinstance(frame, bytes) else frame
-        if isinstance(frame, bytes) and frame.startswith(jpeg.SIGNATURE):
-            layout, orientation = jpeg.read_layout(frame), _orientation(image)
-            factor = 1 if layout.lossless else _reduction(layout.size, side)
-            image = jpeg.decode_scaled(frame, factor, rgb and not layout.names_colours)
-            size = upright_size(layout.size, orientation)
-        else:
+    head = file.read(HEAD_BYTES)
+    file.seek(0)
+    with _refusing_damage(head):
+        if not (is_dicom(head) or head.startswith(jpeg.SIGNATURE)):
+            image = _loaded(Image.open(file, formats=list(_MEDIA_TYPES)))
             # Only after loading: Pillow turns a TIFF upright itself, and then drops the tag.
-            image.load()
-            orientation = _orientation(image) if frame is content else 1
-            size = upright_size(image.size, orientation)
-        return Picture(reduced(image, orientation, _reduction(image.size, side)), size)
+            return _shown(image, image.size, _orientation(image), side)
+        frame, rgb = _stored_frame(file.read()) if is_dicom(head) else (file.read(), False)
+        if isinstance(frame, Image.Image):
+            return _shown(frame, frame.size, 1, side)
+        layout = jpeg.read_layout(frame)
+        factor = 1 if layout.lossless else _reduction(layout.size, side)
+        image = jpeg.decode_scaled(frame, factor, rgb and not layout.names_colours)
+        return _shown(image, layout.size, _orientation(image), side)
+
+
+def _shown(
+    image: Image.Image, size: tuple[int, int], orientation: int, side: int | None
+) -> Picture:
+    pixels = reduced(image, orientation, _reduction(image.size, side))
+    return Picture(pixels, upright_size(size, orientation))
 
 
 def _stored_frame(content: bytes) -> tuple[bytes | Image.Image, bool]:

@@ -1,6 +1,7 @@
 """Pictures that a browser can show: an original as a JPEG, and a map as a layer to lay over it."""
 
 from io import BytesIO
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -18,7 +19,7 @@ _PALETTE = bytes([0, 190, 255] * _LEVELS + [255, 255, 255] * 2)
 _OPACITY = bytes([*(round(170 * (n / (_LEVELS - 1)) ** 1.5) for n in range(_LEVELS)), 255, 130])
 
 
-def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None) -> bytes:
+def rendition(original: IO[bytes], side: int | None, obscured: Heatmap | None = None) -> bytes:
     """Upright, and at most `side` pixels long. None is the full size."""
     picture = read_stored(original, side)
     pixels = picture.pixels
@@ -30,7 +31,7 @@ def rendition(original: bytes, side: int | None, obscured: Heatmap | None = None
     return _jpeg(pixels, 88 if side else 96)
 
 
-def thumbnail(original: bytes, side: int) -> bytes:
+def thumbnail(original: IO[bytes], side: int) -> bytes:
     """Upright, and about `side` pixels long: one that decodes to little more is not resampled."""
     pixels = read_stored(original, side).pixels
     if max(pixels.size) > 1.1 * side:

@@ -46,7 +46,7 @@ def test_a_map_lies_on_its_box_even_past_the_edge():
 
 def test_the_obscured_area_is_drawn_on_the_picture():
     top_half = Heatmap((0, 0, 192, 144), 2, 1, bytes([255, 0]))
-    drawn = opened(rendition(photograph(poor=True), 1200, top_half))
+    drawn = opened(rendition(BytesIO(photograph(poor=True)), 1200, top_half))
     assert drawn.getpixel((96, 20))[2] > 120 > 20 > drawn.getpixel((96, 124))[2]
 
 
@@ -69,11 +69,20 @@ def stored_forms():
 
 def test_people_see_the_pixels_that_the_models_saw():
     for name, content in stored_forms().items():
-        screened, small = decode(content), read_stored(content, 70)
-        assert read_stored(content, None).pixels.tobytes() == screened.pixels.tobytes(), name
+        screened, small = decode(content), read_stored(BytesIO(content), 70)
+        whole = read_stored(BytesIO(content), None)
+        assert whole.pixels.tobytes() == screened.pixels.tobytes(), name
         assert small.size == screened.size and max(small.pixels.size) == 80, name
         difference = np.asarray(small.pixels, int) - np.asarray(screened.pixels.reduce(8))
         assert np.abs(difference).mean() < 2, name
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}])
+def test_a_tiff_is_read_from_the_store_at_any_size(clinic, options):
+    image = first_image(clinic.screen(encode(picture(), "TIFF", **options), eye_id="e"))
+    for size in ("full", "preview"):
+        shown = np.asarray(opened(clinic.get(f"{image}/rendition", size=size).content), int)
+        assert np.abs(shown - np.asarray(picture())).mean() < 2
 
 
 @pytest.mark.parametrize("size", ["full", "preview"])

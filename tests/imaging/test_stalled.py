@@ -1,3 +1,5 @@
+from io import BytesIO
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -86,7 +88,7 @@ def test_black_margins_are_no_stall(form, picture):
 
 def test_a_stalled_copy_that_is_on_record_can_still_be_seen():
     for form in ("dicom", "bmp"):
-        assert rendition(stalled(WRITERS[form](RETINA)), 100).startswith(b"\xff\xd8")
+        assert rendition(BytesIO(stalled(WRITERS[form](RETINA))), 100).startswith(b"\xff\xd8")
 
 
 @pytest.mark.parametrize("form", ["dicom", "bmp", "tiff"])

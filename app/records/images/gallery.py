@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import partial
 from threading import Semaphore
+from typing import IO
 
 from app.imaging import renditions
 from app.imaging.decode import declared_pixels
@@ -43,9 +44,9 @@ class Gallery:
         with ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="thumbnail") as pool:
             return list(pool.map(thumbnail, addresses))
 
-    def _draw(self, sha256: str, draw: Callable[[bytes], bytes]) -> bytes:
+    def _draw(self, sha256: str, draw: Callable[[IO[bytes]], bytes]) -> bytes:
         with self._store.open_intact(sha256) as file:
             pixels, size = declared_pixels(file), file.seek(0, os.SEEK_END)
             file.seek(0)
             with self._turn_for(pixels, size), self._decoding:
-                return draw(file.read())
+                return draw(file)
