@@ -185,7 +185,7 @@ def _skip(server: Server, key: dict[str, str]) -> float:
 
 def _correct(server: Server, key: dict[str, str]) -> Iterator[float]:
     image = server.web.get("/v1/captures", headers=key).json()["images"][0]
-    for patient in cycle(("P2", "P1")):
+    for patient in cycle(sorted(("P1", "P2"), key=image["patient_id"].__eq__)):
         right = {"patient_id": patient, "laterality": image["laterality"]}
         yield _timed(server, f"/v1/captures/{image['image_id']}/move", key, right)
 
