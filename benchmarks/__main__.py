@@ -1,6 +1,7 @@
 """python -m benchmarks --data DIR [PART...]"""
 
 from enum import StrEnum, auto
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,18 @@ from benchmarks.larger_network import larger_network_rows
 from benchmarks.loader import measure_loader
 from benchmarks.one_image import one_image
 from benchmarks.papers import papers_bundle
-from benchmarks.photographs import distinct_photographs, mixed_sizes
+from benchmarks.photographs import as_dicom, distinct_photographs, mixed_sizes
 from benchmarks.plot import draw
+from benchmarks.server_cpu import cpu_rows
+from benchmarks.servers import forget_settings
+from benchmarks.side_by_side import Rounds
+from benchmarks.stores import store_rows
 from training.cli.output import markdown
 from training.data.public import read_public
+
+_ROUNDS = Rounds(1, 8, 2), Rounds(3, 24, 5), Rounds(3, 8, 3)
+"""For tuning the rival, for JPEG, and for lossless DICOM."""
+_TINY = Rounds(1, 1, 1), Rounds(1, 2, 1), Rounds(1, 1, 1, warm_up=1)
 
 
 class Part(StrEnum):
@@ -23,6 +32,8 @@ class Part(StrEnum):
     RIVAL = auto()
     MEMORY = auto()
     DOORS = auto()
+    CPU = auto()
+    STORES = auto()
     RECORDS = auto()
     VIEWING = auto()
     LOADER = auto()
@@ -36,29 +47,45 @@ def main(
         "runs/bench"
     ),
     plot: Path = Path("docs/performance.png"),
+    images: Annotated[int, typer.Option(help="How many the memory part sends.")] = 2000,
+    tiny: Annotated[
+        bool, typer.Option(help="Only see that it runs: the figures are void.")
+    ] = False,
 ) -> None:
     """Print each part's table. With both `rival` and `memory`, draw the plot too."""
+    forget_settings()
+    work.mkdir(parents=True, exist_ok=True)
     with explained():
         read_public(data, work)
     chosen = parts or list(Part)
-    photographs = distinct_photographs(data, work / "photographs", side_by_side.PHOTOGRAPHS)
+    tuning, of_jpeg, of_dicom = _TINY if tiny else _ROUNDS
+    photographs = distinct_photographs(data, work / "photographs", of_jpeg.files)
+    dicoms = partial(as_dicom, photographs[: of_dicom.files], work / "dicoms")
     speeds = run = None
     if Part.IMAGE in chosen:
         _show(one_image(photographs, papers_bundle(work / "papers", photographs)))
     if Part.RIVAL in chosen:
         papers = papers_bundle(work / "papers", photographs)
-        tried = side_by_side.tune_rival(papers, photographs)
+        tried = side_by_side.tune_rival(papers, photographs, tuning)
         _show(side_by_side.tuning_rows(tried))
-        speeds = side_by_side.side_by_side(papers, photographs, tried, work)
-        _show(side_by_side.speed_rows(speeds))
+        loads = (photographs, of_jpeg), (dicoms(), of_dicom)
+        speeds, lossless = side_by_side.side_by_side(papers, loads, tried, work)
+        _show(side_by_side.speed_rows("JPEG", speeds))
+        _show(side_by_side.speed_rows("lossless DICOM", lossless))
     if Part.MEMORY in chosen:
-        run = endurance.endure(mixed_sizes(data), 2000, work)
+        files = mixed_sizes(data)[: 3 if tiny else None]
+        run = endurance.endure(files, 6 if tiny else images, work)
         _show(endurance.endurance_rows(run))
     if Part.DOORS in chosen:
         small = min((data / "hrf").rglob("*.jpg"))
-        _show(doors.format_rows(small, data / "optos" / "full" / "1640.jpg", work))
+        large = small if tiny else data / "optos" / "full" / "1640.jpg"
+        _show(doors.format_rows(small, large, 1 if tiny else 3, work))
         _show(doors.reading_rows(photographs, work))
         _show(doors.command_rows(photographs, work))
+    if Part.CPU in chosen:
+        _show(cpu_rows(photographs[:50], dicoms()[:14], work))
+    if Part.STORES in chosen:
+        _show(store_rows(photographs, of_jpeg, work))
     if Part.RECORDS in chosen:
         _show(records.record_rows(records.measure(work)))
     if Part.VIEWING in chosen:
@@ -70,7 +97,7 @@ def main(
         _show([["the training loader", "full-size images a second"], *rates])
     if Part.LARGER in chosen:
         _show(larger_network_rows(data, work))
-    if speeds and run:
+    if speeds and run and not tiny:
         draw(speeds, run, plot)
 
 

@@ -12,34 +12,36 @@ from tempfile import TemporaryDirectory
 import psutil
 from PIL import Image, ImageDraw
 
-from benchmarks.servers import RETINA_SCREEN, Server, ours
+from benchmarks.servers import RETINA_SCREEN, Server, ours, taking_dicom
 from tests.dicoms import optos
 from tests.pictures import encode
 
 _RETINA_LAB = str(Path(RETINA_SCREEN).with_name("retina-lab"))
-_REPEATS = 3
+_DICOM = "DICOM, lossless JPEG"
 _FORMATS: dict[str, Callable[[Image.Image], bytes]] = {
     "JPEG": partial(encode, kind="JPEG"),
     "progressive JPEG": partial(encode, kind="JPEG", progressive=True),
     "PNG": partial(encode, kind="PNG", compress_level=1),
     "TIFF, plain": partial(encode, kind="TIFF"),
     "TIFF, LZW": partial(encode, kind="TIFF", compression="tiff_lzw"),
-    "DICOM, lossless JPEG": lambda image: optos(image, PatientID=os.urandom(4).hex()),
+    _DICOM: lambda image: optos(image, PatientID=os.urandom(4).hex()),
 }
 
 
-def format_rows(small: Path, large: Path, work: Path) -> list[list[str]]:
+def format_rows(small: Path, large: Path, repeats: int, work: Path) -> list[list[str]]:
     images = [Image.open(file) for file in (small, large)]
-    rows = [["POST /v1/screen, median ms", *("{}×{}".format(*image.size) for image in images)]]
-    with ours(work) as server, TemporaryDirectory(dir=work) as folder:
-        for name, write in _FORMATS.items():
+    rows = [["an upload, median ms", *("{}×{}".format(*image.size) for image in images)]]
+    ways = [(name, write, Server.post) for name, write in _FORMATS.items()]
+    ways.append((f"{_DICOM}, by C-STORE", _FORMATS[_DICOM], Server.store))
+    with ours(work, settings=taking_dicom()) as server, TemporaryDirectory(dir=work) as folder:
+        for name, write, send in ways:
             rows.append([name])
             for image in images:
                 file, seconds = Path(folder, "image"), []
-                for _ in range(_REPEATS):
+                for _ in range(repeats):
                     ImageDraw.Draw(marked := image.copy()).text((8, 8), os.urandom(4).hex())
                     file.write_bytes(write(marked))
-                    seconds.append(server.post(file))
+                    seconds.append(send(server, file))
                 rows[-1].append(f"{1000 * statistics.median(seconds):.0f}")
     return rows
 
@@ -64,7 +66,7 @@ def reading_rows(photographs: list[Path], work: Path) -> list[list[str]]:
 
 
 def command_rows(photographs: list[Path], work: Path) -> list[list[str]]:
-    counts, rows = (1, 64), []
+    counts, rows = (1, min(64, len(photographs))), []
     with TemporaryDirectory(dir=work) as folder:
 
         def table(files: list[Path]) -> list[str | Path]:

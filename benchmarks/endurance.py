@@ -24,7 +24,7 @@ class Endurance:
 
 def endure(files: list[Path], images: int, work: Path) -> Endurance:
     starts = []
-    for _ in range(5):
+    for _ in range(3):
         with ours(work) as server:
             starts.append(server.seconds_to_ready)
     peaks, health, report = {}, [], []

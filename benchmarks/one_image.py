@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from imagecodecs import jpeg8_decode
 from PIL import Image
 
 from app.inference.device import CPU
@@ -20,6 +21,7 @@ from app.pipeline.examiner import Examiner
 from app.pipeline.files import file_upload
 from app.settings import Settings
 from benchmarks.papers import BACKBONES, plain_views
+from tests.dicoms import lossless_jpeg
 
 
 def median_ms(work: Callable[[Any], object], inputs: Sequence[Any]) -> float:
@@ -35,7 +37,7 @@ def median_ms(work: Callable[[Any], object], inputs: Sequence[Any]) -> float:
 def one_image(photographs: list[Path], papers: Path) -> list[list[str]]:
     files = [file for file in photographs if Image.open(file).size == (4000, 4000)][:12]
     contents = [file.read_bytes() for file in files]
-    views = zip(*map(plain_views, contents[:4]), strict=True)
+    views = zip(*map(plain_views, contents[:3]), strict=True)
     theirs = sum(
         median_ms(Session(papers / f"{name}.onnx", cpu_quota()).run, pixels)
         for name, pixels in zip(BACKBONES, views, strict=True)
@@ -45,16 +47,20 @@ def one_image(photographs: list[Path], papers: Path) -> list[list[str]]:
     with closing(Examiner(Settings(threads=1))) as examiner:
         alone = median_ms(partial(_examine, examiner), files)
         parts = {"bare JPEG decode at half scale": median_ms(_bare_decode, contents)}
-        parts |= _bare_networks(examiner)
+        parts |= (networks := _bare_networks(examiner))
+    frames = [lossless_jpeg(Image.open(file)) for file in files[:3]]
+    lossless = median_ms(partial(jpeg8_decode, colorspace="RGB", outcolorspace="RGB"), frames)
     return [
         ["a 4000×4000 JPEG", "ms"],
         ["the papers' two networks alone, fp32 on ONNX Runtime, all cores", f"{theirs:.0f}"],
         ["ours, from file to findings, all cores", f"{ours:.0f} ({ours / theirs:.2f} of theirs)"],
         *([f"{name}, one core", f"{ms:.0f}"] for name, ms in parts.items()),
+        ["all the bundle's networks, one core", f"{sum(networks.values()):.0f}"],
         [
             "ours, from file to findings, one core",
             f"{alone:.0f} ({alone / sum(parts.values()):.2f} of the bare parts)",
         ],
+        ["bare decode of the same pixels as lossless JPEG, one core", f"{lossless:.0f}"],
     ]
 
 
@@ -74,6 +80,6 @@ def _bare_networks(examiner: Examiner) -> dict[str, float]:
         looks = 2 if getattr(spec, "close_up", None) else 1
         blank = np.full((spec.view.height, spec.view.width, 3), 99, np.uint8)
         session = Session(bundle.folder / graph_for(spec, CPU), threads=1)
-        name = f"bare {Path(spec.file).stem} network" + (", two looks" if looks == 2 else "")
+        name = f"bare {graph_for(spec, CPU)}" + (", two looks" if looks == 2 else "")
         times[name] = looks * median_ms(session.run, [blank] * 12)
     return times

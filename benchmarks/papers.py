@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
+from pydicom.pixels import pixel_array
 
+from app.imaging.decode import is_dicom
 from app.imaging.views import Pixels, WholeView
 from app.inference.bundle import Bundle
 from app.inference.manifest import MANIFEST, DetectorSpec, GateSpec
@@ -28,7 +30,11 @@ def _diseases() -> dict[str, Disease]:
 
 
 def plain_views(content: bytes) -> tuple[Pixels, Pixels]:
-    image = Image.open(BytesIO(content)).convert("RGB")
+    if is_dicom(content):
+        # GDCM is the quicker of pydicom's two decoders for lossless JPEG. The other is pylibjpeg.
+        image = Image.fromarray(pixel_array(BytesIO(content), decoding_plugin="gdcm"))
+    else:
+        image = Image.open(BytesIO(content)).convert("RGB")
     gate = image.resize((512, 512), Image.Resampling.BILINEAR)
     detector = ImageOps.contain(image, (10**4, 512), Image.Resampling.BILINEAR)
     left = (detector.width - 640) // 2

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, JpegImagePlugin
 from app.imaging.decode import decode
 from app.inference.bundle import Bundle
 from app.inference.networks import Networks
+from tests.dicoms import optos
 
 
 def distinct_photographs(data: Path, folder: Path, count: int) -> list[Path]:
@@ -28,8 +29,18 @@ def distinct_photographs(data: Path, folder: Path, count: int) -> list[Path]:
     return files
 
 
+def as_dicom(photographs: list[Path], folder: Path) -> list[Path]:
+    """Lossless, as an Optos sends them, and each of another patient."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / f"{photograph.stem}.dcm" for photograph in photographs]
+    for file, photograph in zip(files, photographs, strict=True):
+        if not file.exists():
+            file.write_bytes(optos(Image.open(photograph), PatientID=file.stem))
+    return files
+
+
 def mixed_sizes(data: Path) -> list[Path]:
     """200 files: every Optos photograph, from 512 to 4000 pixels, and conventional ones."""
-    optos = [file for file in (data / "optos").glob("*/*") if file.parent.name != "angiograms"]
-    files = [*sorted(optos), *sorted((data / "idrid").rglob("*.jpg"))][:200]
+    widefield = [file for file in (data / "optos").glob("*/*") if file.parent.name != "angiograms"]
+    files = [*sorted(widefield), *sorted((data / "idrid").rglob("*.jpg"))][:200]
     return random.Random(0).sample(files, len(files))

@@ -1,6 +1,6 @@
 """The rival: the papers' two networks behind LitServe.
 
-python -m benchmarks.rival BUNDLE PORT RUNTIME WORKERS THREADS BATCH
+python -m benchmarks.rival BUNDLE PORT RUNTIME PRECISION WORKERS THREADS BATCH
 """
 
 import sys
@@ -23,7 +23,9 @@ def _onnxruntime(path: Path, threads: int, batch: int) -> Network:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if batch == 1:
+        options.add_free_dimension_override_by_name("batch", 1)
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     return lambda images: session.run(None, {"image": images})[0]
 
@@ -50,7 +52,7 @@ def _torch(path: Path, threads: int, batch: int) -> Network:
     bf16 = torch.cpu._is_avx512_bf16_supported()
 
     def run(images: Pixels) -> Any:
-        with torch.no_grad(), torch.autocast("cpu", enabled=bf16):
+        with torch.inference_mode(), torch.autocast("cpu", enabled=bf16):
             return next(iter(network(torch.from_numpy(images)).values())).numpy()
 
     return run
@@ -60,13 +62,17 @@ RUNTIMES = {"onnxruntime": _onnxruntime, "openvino": _openvino, "torch": _torch}
 
 
 class Papers(litserve.LitAPI):
-    def __init__(self, bundle: Path, runtime: str, threads: int, batch: int) -> None:
+    def __init__(
+        self, bundle: Path, runtime: str, precision: str, threads: int, batch: int
+    ) -> None:
         super().__init__(batch, batch_timeout=0.005 if batch > 1 else 0, api_path="/v1/screen")
-        self.bundle, self.runtime, self.threads = bundle, runtime, threads
+        suffix = ".int8.onnx" if precision == "int8" else ".onnx"
+        self.graphs = [bundle / f"{name}{suffix}" for name in BACKBONES]
+        self.runtime, self.threads = runtime, threads
 
     def setup(self, device: str) -> None:
         load, batch = RUNTIMES[self.runtime], self.max_batch_size
-        self.networks = [load(self.bundle / f"{n}.onnx", self.threads, batch) for n in BACKBONES]
+        self.networks = [load(graph, self.threads, batch) for graph in self.graphs]
 
     def decode_request(self, request: Request, **_: Any) -> tuple[Pixels, Pixels]:
         return plain_views(request["image"].file.read())
@@ -82,8 +88,8 @@ class Papers(litserve.LitAPI):
 
 
 if __name__ == "__main__":
-    bundle, port, runtime, workers, threads, batch = sys.argv[1:]
-    api = Papers(Path(bundle), runtime, int(threads), int(batch))
+    bundle, port, runtime, precision, workers, threads, batch = sys.argv[1:]
+    api = Papers(Path(bundle), runtime, precision, int(threads), int(batch))
     server = litserve.LitServer(api, "cpu", 1, workers_per_device=int(workers), timeout=False)
     server.run(
         "127.0.0.1", port, num_api_servers=1, log_level="warning", generate_client_file=False

@@ -1,5 +1,6 @@
 """Servers on loopback, and clients that load them."""
 
+import json
 import os
 import signal
 import socket
@@ -17,8 +18,13 @@ from typing import Any
 
 import httpx2
 import psutil
+from pydicom import uid
+from pynetdicom import AE, _config
 
 RETINA_SCREEN = str(Path(sys.executable).with_name("retina-screen"))
+_SENDER = "BENCHMARK"
+# A file is then sent as it is, without being parsed.
+_config.STORE_SEND_CHUNKED_DATASET = True
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,19 @@ class Server:
             "POST", "/v1/screen", files=parts, data={"eye_id": eye or uuid.uuid4().hex}
         )
 
+    def store(self, file: Path) -> float:
+        """The seconds that C-STORE took for one lossless file, once the association stood."""
+        sender, port = AE(_SENDER), int(self.environment["RETINA_DICOM_PORT"])
+        sender.add_requested_context(uid.OphthalmicPhotography8BitImageStorage, uid.JPEGLosslessSV1)
+        association = sender.associate("127.0.0.1", port, ae_title="RETINA")
+        start = time.perf_counter()
+        answer = association.send_c_store(file)
+        seconds = time.perf_counter() - start
+        association.release()
+        if answer.get("Status") != 0:
+            raise RuntimeError(f"C-STORE failed: {answer}")
+        return seconds
+
     def get(self, path: str) -> float:
         return self._timed("GET", path)
 
@@ -49,6 +68,10 @@ class Server:
             list(pool.map(self.post, files))
         return len(files) / (time.perf_counter() - start)
 
+    def cpu_seconds(self) -> float:
+        times = self.process.cpu_times()
+        return float(times.user + times.system)
+
     def megabytes(self) -> float:
         family = [self.process, *self.process.children(recursive=True)]
         return float(sum(process.memory_info().rss for process in family) / 2**20)
@@ -61,24 +84,43 @@ class Server:
         self.web.headers["Authorization"] = f"Bearer {key}"
 
 
+def forget_settings() -> None:
+    """Else a benchmark would time, and fill, whatever records and bucket the shell names."""
+    for name in list(os.environ):
+        if name.upper().startswith(("RETINA_", "AWS_")):
+            del os.environ[name]
+
+
+def taking_dicom() -> dict[str, str]:
+    """The settings that `Server.store` needs."""
+    senders = json.dumps([{"ae_title": _SENDER, "address": "127.0.0.1"}])
+    return {"RETINA_DICOM_PORT": _free_port(), "RETINA_DICOM_SENDERS": senders}
+
+
 @contextmanager
-def ours(work: Path, models: Path | None = None, data: Path | None = None) -> Iterator[Server]:
-    """With its defaults: keys, SQLite and synced files."""
+def ours(
+    work: Path,
+    models: Path | None = None,
+    data: Path | None = None,
+    settings: dict[str, str] | None = None,
+    meter: Path | None = None,
+) -> Iterator[Server]:
+    """But for `settings`, with its defaults: keys, SQLite and synced files."""
+    program = [sys.executable, "-m", "benchmarks.metered", str(meter)] if meter else [RETINA_SCREEN]
     with TemporaryDirectory(dir=work) as fresh:
         folder, port = data or Path(fresh), _free_port()
-        settings = {"RETINA_DATA_DIR": str(folder), "RETINA_MODELS": str(models or "")}
-        with _running(
-            [RETINA_SCREEN, "serve", "--port", port], port, "/readyz", settings
-        ) as server:
+        places = {"RETINA_DATA_DIR": str(folder), "RETINA_MODELS": str(models or "")}
+        command = [*program, "serve", "--port", port]
+        with _running(command, port, "/readyz", places | (settings or {})) as server:
             key = (folder / "admin.key").read_text().strip()
             server.web.headers["Authorization"] = f"Bearer {key}"
             yield server
 
 
 @contextmanager
-def rival(bundle: Path, runtime: str, workers: int, threads: int, batch: int) -> Iterator[Server]:
+def rival(bundle: Path, *tuning: object) -> Iterator[Server]:
     port = _free_port()
-    arguments = map(str, [bundle, port, runtime, workers, threads, batch])
+    arguments = map(str, [bundle, port, *tuning])
     with _running(
         [sys.executable, "-m", "benchmarks.rival", *arguments], port, "/health", {}
     ) as server:
@@ -94,6 +136,7 @@ def _free_port() -> str:
 def _running(
     command: list[str], port: str, ready: str, settings: dict[str, str]
 ) -> Iterator[Server]:
+    forget_settings()
     environment = os.environ | settings
     with httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as web:
         start = time.perf_counter()

@@ -70,7 +70,7 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(durable=False):
     """With a collation and a time zone such as real servers have, and tests tend not to."""
     port = free_port()
     # PostgreSQL refuses to run as root.
@@ -83,8 +83,8 @@ def postgres_server():
         locale = ["--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en-u-ka-shifted"]
         create = [initdb, data, "--username=retina", "--auth=trust", "--no-sync", *locale]
         subprocess.run(create, check=True, capture_output=True, cwd=folder, **owner)
-        command = [postgres, "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
-        command += ["--timezone=Pacific/Auckland"]
+        command = [postgres, "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        command += ["--timezone=Pacific/Auckland", f"--fsync={durable}"]
         with running(command, log, signal.SIGQUIT, cwd=folder, **owner) as process:
             server = Postgres(port)
             wait_for(process, log, server.new_database, psycopg.OperationalError)
