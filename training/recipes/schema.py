@@ -100,13 +100,14 @@ class Schedule(Section):
 
 
 class Refinement(Section):
-    """A second pass, whose rate decays. What it leaves out is as in the first."""
+    """A further pass, whose rate decays. What it leaves out is as in the first."""
 
     epochs: PositiveInt
     rate: PositiveFloat
     agreement: NonNegativeFloat | None = None
     frozen: Share | None = None
     mix: list[Source] | None = None
+    augmentation: Augmentation | None = None
 
 
 class NetworkRecipe(Schedule):
@@ -134,7 +135,7 @@ class NetworkRecipe(Schedule):
     beta: NonNegativeFloat = 0
     agreement: NonNegativeFloat = 0
     places: NonNegativeFloat = 0
-    refinement: Refinement | None = None
+    refinement: Refinement | list[Refinement] | None = None
 
     calibrate: bool = False
     int8: bool = False
@@ -168,11 +169,12 @@ class NetworkRecipe(Schedule):
 
     def passes(self) -> Iterator["NetworkRecipe"]:
         yield (first := self.model_copy(update={"refinement": None}))
-        if second := self.refinement:
-            changes = {key: value for key, value in second if value is not None and key != "rate"}
-            changes["learning_rate"] = second.rate * self.learning_rate
-            changes["head_learning_rate"] = second.rate * (self.head_learning_rate or 0) or None
-            yield first.model_copy(update=changes | {"seed": self.seed + 1, "decay": True})
+        rest = [self.refinement] if isinstance(self.refinement, Refinement) else self.refinement
+        for seed, later in enumerate(rest or [], self.seed + 1):
+            changes = {key: value for key, value in later if value is not None and key != "rate"}
+            changes["learning_rate"] = later.rate * self.learning_rate
+            changes["head_learning_rate"] = later.rate * (self.head_learning_rate or 0) or None
+            yield first.model_copy(update=changes | {"seed": seed, "decay": True})
 
 
 class Recipe(Section):
