@@ -99,6 +99,9 @@ class Schedule(Section):
     workers: NonNegativeInt = 0
 
 
+ONE_PASS = {"continuation": None, "refinement": None}
+
+
 class Refinement(Section):
     """A further pass, whose rate decays. What it leaves out is as in the first."""
 
@@ -135,7 +138,8 @@ class NetworkRecipe(Schedule):
     beta: NonNegativeFloat = 0
     agreement: NonNegativeFloat = 0
     places: NonNegativeFloat = 0
-    refinement: Refinement | list[Refinement] | None = None
+    continuation: Refinement | None = None
+    refinement: Refinement | None = None
 
     calibrate: bool = False
     int8: bool = False
@@ -168,9 +172,9 @@ class NetworkRecipe(Schedule):
         return {name: o.kind or "binary" for name, o in self.diseases.items()} or {POOR: "binary"}
 
     def passes(self) -> Iterator["NetworkRecipe"]:
-        yield (first := self.model_copy(update={"refinement": None}))
-        rest = [self.refinement] if isinstance(self.refinement, Refinement) else self.refinement
-        for seed, later in enumerate(rest or [], self.seed + 1):
+        yield (first := self.model_copy(update=ONE_PASS))
+        rest = filter(None, [self.continuation, self.refinement])
+        for seed, later in enumerate(rest, self.seed + 1):
             changes = {key: value for key, value in later if value is not None and key != "rate"}
             changes["learning_rate"] = later.rate * self.learning_rate
             changes["head_learning_rate"] = later.rate * (self.head_learning_rate or 0) or None

@@ -7,7 +7,9 @@ from statistics import fmean
 from app.exchange.coding import Split
 from app.inference.bundle import Bundle
 from app.inference.runtime import Session
+from app.screening.consensus import consensus
 from app.screening.findings import EDEMA, GLAUCOMA, OTHER_ABNORMALITY, RETINOPATHY
+from app.screening.rulebook import Rulebook
 from training.data.cohort import Case
 from training.data.splits import grouped
 from training.evaluation.card.diseases import DISC, accuracy
@@ -18,6 +20,7 @@ from training.train.path import finish, train_bundle
 from training.train.planning import plan
 
 _CAMERAS = {"kim": "Kim", "acrima": "ACRIMA", "hygd": "HYGD"}
+_DIABETIC = {RETINOPATHY, EDEMA}
 
 
 def on_unseen_cameras(reader: Reader, start: Bundle) -> Iterator[Figure]:
@@ -51,26 +54,31 @@ def folds(reader: Reader, start: Bundle) -> list[Reader]:
 
 
 def on_tumours(readers: Sequence[Reader], on: str) -> Iterator[Figure]:
-    """An eye has what any of its gradable images has."""
-    other, diabetic, poles, peripheries = [], [], [], []
+    """As in a report: any image can show another abnormality, and all vote on retinopathy."""
+    other, diabetic, in_any, poles, peripheries = [], [], [], [], []
     for reader in readers:
         looks = [d for d in reader.bundle.manifest.detectors if OTHER_ABNORMALITY in d.diseases]
-        pole, periphery = (reader.changed(detectors=own) for own in (looks[:1], looks[1:]))
+        pole = reader.changed(detectors=[look for look in looks if not look.camera])
+        periphery = reader.changed(detectors=[look for look in looks if look.camera])
+        rulebook = Rulebook("", "", reader.diseases)
         cases = [case for case in reader.left_out("optos") if reader.findings(case)]
         for eye in grouped(cases, lambda case: case.image.eye).values():
             if diagnosis := eye[0].cell("diagnosis"):
                 other.append(OTHER_ABNORMALITY in _found(reader, eye))
-                diabetic.append(bool(_found(reader, eye) & {RETINOPATHY, EDEMA}))
+                agreed = consensus([*map(reader.assessment, eye)], rulebook, "") or {}
+                diabetic.append(any(flagged(agreed.get(name)) for name in _DIABETIC))
+                in_any.append(bool(_found(reader, eye) & _DIABETIC))
             if eye[0].cell("tumour") in ("periphery", "none"):
                 poles += [bool(_found(pole, [case])) for case in eye]
             if "osteoma" in diagnosis:
                 peripheries.append(bool(_found(periphery, eye)))
-    yield share("Tumour eyes called retinopathy or edema", on, diabetic)
+    yield share("Tumour eyes whose report says retinopathy or edema", on, diabetic)
+    yield share("Tumour eyes with retinopathy or edema in any one image", on, in_any)
     if OTHER_ABNORMALITY not in readers[0].diseases:
         return
     yield share("Tumour eyes sent to a person as another abnormality", on, other)
     yield share("Osteoma eyes with a mass seen in their normal periphery", on, peripheries)
-    yield share("Images of tumour-free poles that the pole network flags", on, poles)
+    yield share("Images of tumour-free poles with any finding at the pole", on, poles)
 
 
 def _found(reader: Reader, cases: Sequence[Case]) -> set[str]:
