@@ -173,6 +173,8 @@ def labelled_image(
     labels, grades = _findings(cells, diseases, coding)
     said = {name: coding.translate(name, text) for name, text in cells.items()}
     graded = {word(said.get(f"{name}{end}", "")) for name in diseases for end in ("", "_grade")}
+    # What was absent elsewhere clears no eye that could not be graded for one disease.
+    ungradable = graded & set(UNGRADABLE) and set(labels.values()) <= {Label.ABSENT}
     poor = coding.read("quality", cells.get("quality", ""), POOR)
     return LabelledImage(
         row=row.number,
@@ -181,7 +183,7 @@ def labelled_image(
         identity=row_identity(cells),
         date=moment and day_of(moment),
         split=coding.read("split", cells.get("split", ""), SPLITS),
-        poor=True if poor is None and not labels and graded & set(UNGRADABLE) else poor,
+        poor=True if poor is None and ungradable else poor,
         labels=labels,
         probabilities={
             d: _probability(text) for d in diseases if (text := said.get(f"{d}_probability"))

@@ -79,7 +79,10 @@ def patient_pdf(
 
 def _reasons(patient: PatientReport) -> list[str]:
     told = {*_SEEN_IN_FINDINGS, "not_validated", FELLOW_EYE_MISSING.code}
-    missing = ["Only one eye was photographed."] if FELLOW_EYE_MISSING in patient.reasons else []
+    one_eye = (
+        f"Only one eye {'is known to have been' if patient.other_eyes else 'was'} photographed."
+    )
+    missing = [one_eye] if FELLOW_EYE_MISSING in patient.reasons else []
     return [*missing, *(reason.message for reason in patient.reasons if reason.code not in told)]
 
 

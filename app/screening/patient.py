@@ -14,7 +14,8 @@ from app.screening.surroundings import has_both_eyes
 
 FELLOW_EYE_MISSING = Reason(
     "fellow_eye_missing",
-    "Only one eye was photographed. Photograph the other, or have a review say why it is missing.",
+    "Only one eye is known to have been photographed. Photograph the other, give an eye its side, "
+    "or have a review say why one is missing.",
 )
 _NO_FINDING = {
     *("not_validated", "mostly_ungradable", "sides_disagree", "side_mismatch"),
@@ -39,7 +40,7 @@ class PatientReport:
     date: datetime.date
     eyes: Eyes
     other_eyes: tuple[Report, ...]
-    """Of no stated side. They count as the two do."""
+    """Of no stated side. Their findings count, but they stand in for neither."""
     recommendation: Recommendation
     urgency: Urgency | None
     reasons: tuple[Reason, ...]

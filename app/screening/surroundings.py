@@ -49,8 +49,8 @@ def surroundings(visit: Sibling, everyone: Sequence[Sibling]) -> Surroundings:
 
 
 def has_both_eyes(sides: Sequence[Side | None]) -> bool:
-    """Of a patient's eyes on one day. One of no stated side is taken for the other."""
-    return len(set(filter(None, sides))) + sides.count(None) > 1
+    """Of a patient's eyes on one day. One of no stated side may be the same eye again."""
+    return set(sides) >= set(Side)
 
 
 def _last_referred(visit: Sibling, fellows: Sequence[Sibling]) -> datetime.date | None:

@@ -68,6 +68,12 @@ def test_the_outcome_is_the_more_serious_eyes(clinic, doctor):
         assert outcome(doctor, n) == expected
 
 
+def test_an_eye_of_no_stated_side_may_be_the_same_eye_again(clinic, doctor):
+    send(clinic, "L")
+    clinic.screen(photograph(next(SEEDS)), site=SITE, patient_id="P", eye_id="x", captured_at=DAY)
+    assert outcome(doctor) == ("review", None, False) and not may_be_sent(clinic)
+
+
 def test_one_eye_waits_on_the_worklist_until_a_review_says_why(clinic, doctor):
     send(clinic, "L")
     found = doctor.get("/v1/patients/P/report").json()

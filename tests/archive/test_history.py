@@ -33,6 +33,11 @@ def take(run, clinic, graded_bundle, tmp_path):
     return take
 
 
+def test_an_eye_that_was_ungradable_for_one_disease_is_not_cleared_by_another(take, clinic):
+    take("image,eye,date,dr_grade,glaucoma\n1-none.jpg,e,2025-01-02,U,absent\n")
+    assert clinic.report("e")["recommendation"] == "retake"
+
+
 def test_graded_visits_are_history_unless_the_latest_is_urgent_and_was_not_referred(take, clinic):
     done = take(
         "image,eye,date,dr_grade\n"
