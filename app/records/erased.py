@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Index, delete, exists, select
+from sqlalchemy import Index, bindparam, delete, exists, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.records.locks import lock
@@ -34,6 +34,9 @@ class ErasedRow(Base):
     """Of a picture that is refused. Each name also has a row with none."""
 
 
+_SECRET = select(SecretRow.secret).filter_by(site=bindparam("site"))
+
+
 @dataclass(frozen=True)
 class Erased:
     """One site's memory."""
@@ -44,8 +47,8 @@ class Erased:
 
     @classmethod
     def at(cls, session: Session, site: str) -> "Erased | None":
-        row = session.get(SecretRow, site)
-        return cls(session, site, row.secret) if row else None
+        secret = session.scalar(_SECRET, {"site": site})
+        return cls(session, site, secret) if secret else None
 
     @classmethod
     def for_writing(cls, session: Session, site: str) -> "Erased":

@@ -11,6 +11,7 @@ from sqlalchemy import (
     Text,
     UniqueConstraint,
     and_,
+    bindparam,
     select,
     update,
 )
@@ -85,6 +86,25 @@ class OutboxRow(Base):
     """The latest document, until it has been acknowledged."""
 
 
+_STUDIES = select(OutboxRow.study_uid).filter_by(visit_id=bindparam("visit"))
+_SOURCES = (
+    select(SourceRow)
+    .join(ImageRow)
+    .where(ImageRow.visit_id == bindparam("visit"), ImageRow.withdrawn_at.is_(None))
+    .order_by(ImageRow.received_at)
+)
+# A report also speaks of the visits before it.
+_AFFECTED = select(VisitRow.id).where(
+    VisitRow.eye_pk == bindparam("eye"), VisitRow.date >= bindparam("day")
+)
+_MARK_STUDIES = (
+    update(OutboxRow)
+    .where(OutboxRow.visit_id.in_(_AFFECTED), OutboxRow.study_uid.is_not(None))
+    .values(changed_at=bindparam("now"))
+)
+_MARK_VISITS = update(VisitRow).where(VisitRow.id.in_(_AFFECTED)).values(change_number=None)
+
+
 def due(site: str, to: Destination, settings: Settings) -> ColumnElement[bool]:
     """The rows that have changed, and have since been quiet for long enough."""
     to_pacs = to is Destination.PACS
@@ -108,34 +128,22 @@ def add_source(session: Session, image_id: str, header: Header | None) -> bool:
 
 def note_change(session: Session, visit: VisitRow) -> None:
     """Put it in the feed, and have every study that shows this eye looked at again."""
-    known = set(session.scalars(select(OutboxRow.study_uid).filter_by(visit_id=visit.id)))
+    known = set(session.scalars(_STUDIES, {"visit": visit.id}))
     for source in sources_of(session, visit):
         if source.study_uid not in known:
             known.add(source.study_uid)
             where = {"site": visit.site, "visit_id": visit.id, "study_uid": source.study_uid}
             session.add(OutboxRow(**where, header=source.header))
-    # A report also speaks of the visits before it.
-    affected = select(VisitRow.id).filter_by(eye_pk=visit.eye_pk).where(VisitRow.date >= visit.date)
-    studies = OutboxRow.visit_id.in_(affected), OutboxRow.study_uid.is_not(None)
-    session.execute(
-        update(OutboxRow).where(*studies).values(changed_at=now()),
-        execution_options={"synchronize_session": False},
-    )
+    session.flush()
+    connection, affected = session.connection(), {"eye": visit.eye_pk, "day": visit.date}
+    connection.execute(_MARK_STUDIES, {**affected, "now": now()})
     # Even where it was blank when read: the feed may have numbered it since.
-    session.execute(
-        update(VisitRow).where(VisitRow.id.in_(affected)).values(change_number=None),
-        execution_options={"synchronize_session": False},
-    )
+    connection.execute(_MARK_VISITS, affected)
 
 
 def sources_of(session: Session, visit: VisitRow) -> list[SourceRow]:
     """Only the eye's own patient's: an image that was moved here leaves its study behind."""
-    sources = session.scalars(
-        select(SourceRow)
-        .join(ImageRow)
-        .where(ImageRow.visit_id == visit.id, ImageRow.withdrawn_at.is_(None))
-        .order_by(ImageRow.received_at)
-    )
+    sources = session.scalars(_SOURCES, {"visit": visit.id})
     return [source for source in sources if same_patient(source.header, visit.eye)]
 
 

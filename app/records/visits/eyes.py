@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, combinations
 
-from sqlalchemy import ColumnElement, exists, func, select, tuple_
+from sqlalchemy import Select, bindparam, exists, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.records.locks import has_rival_writers, lock
@@ -15,10 +15,14 @@ from app.screening.review import State
 
 _IN_USE = exists().where(VisitRow.eye_pk == EyeRow.id, VisitRow.state != State.EMPTY)
 """Of an eye: one of its visits has an image that counts, or a clinician's word that stands."""
+_OF_SITE = select(EyeRow, _IN_USE).where(EyeRow.site == bindparam("site"))
+_WITH_KEY = _OF_SITE.where(EyeRow.eye_key == bindparam("key"))
+_WITH_KEYS = _OF_SITE.where(EyeRow.eye_key.in_(bindparam("key")))
+_OF_PATIENT = _OF_SITE.where(EyeRow.patient_key == bindparam("key"))
 
 
 def find_eye(session: Session, site: str, eye_id: str) -> EyeRow | None:
-    alike = _eyes(session, site, EyeRow.eye_key == folded(eye_id))
+    alike = _eyes(session, site, _WITH_KEY, folded(eye_id))
     return next(iter(_spelt(eye_id, alike, lambda eye: eye.eye_id)), None)
 
 
@@ -34,7 +38,7 @@ def identify(
     Refuses what contradicts the record. What is stored is never held against itself. An eye that
     is not in use stands in no other's way, and nor do those that are being `respelt`.
     """
-    named = _uses(session, site, EyeRow.eye_key == folded(stated.resolve()))
+    named = _uses(session, site, _WITH_KEY, folded(stated.resolve()))
     used = [eye for eye in named if named[eye]]
     spelt = (_spelt(stated.resolve(), eyes, lambda eye: eye.eye_id) for eyes in (used, list(named)))
     eye = next(chain(*spelt), None)
@@ -142,7 +146,7 @@ def collisions(session: Session) -> Iterator[tuple[str, str, list[str]]]:
         groups = select(EyeRow.site, *shared).where(_IN_USE)
         groups = groups.group_by(EyeRow.site, *shared).having(count > 1)
         for site, *values in session.execute(groups.order_by(EyeRow.site, *shared)).all():
-            group = _IN_USE & (tuple_(*shared) == tuple(values))
+            group = _OF_SITE.where(_IN_USE, tuple_(*shared) == tuple(values))
             eyes = [] if None in values else _eyes(session, site, group)
             issuers = [eye.issuer for eye in eyes]
             two_registers = None not in issuers and len(set(issuers)) == len(issuers)
@@ -168,22 +172,26 @@ def _taken_on(session: Session, eye: EyeRow, stated: Identity) -> Identity:
         return Identity(eye.eye_id).merge(stated)
 
 
-def _eyes(session: Session, site: str, which: ColumnElement[bool]) -> list[EyeRow]:
-    return list(_uses(session, site, which))
+def _eyes(
+    session: Session, site: str, which: Select[EyeRow, bool], key: object = None
+) -> list[EyeRow]:
+    return list(_uses(session, site, which, key))
 
 
-def _uses(session: Session, site: str, which: ColumnElement[bool]) -> dict[EyeRow, bool]:
+def _uses(
+    session: Session, site: str, which: Select[EyeRow, bool], key: object = None
+) -> dict[EyeRow, bool]:
     """Whether each eye is in use."""
     # Sorted here: asked to, a planner may walk the whole site in order.
-    rows = session.execute(select(EyeRow, _IN_USE).where(EyeRow.site == site, which))
+    rows = session.execute(which, {"site": site, "key": key})
     return {row[0]: row[1] for row in sorted(rows, key=lambda row: row[0].id)}
 
 
 def _of_patients_like(session: Session, site: str, patient_id: str) -> dict[EyeRow, bool]:
     keys = map(folded, implied_eyes(plain(patient_id)))
-    implied = _uses(session, site, EyeRow.eye_key.in_(keys))
+    implied = _uses(session, site, _WITH_KEYS, list(keys))
     unnamed = {e: used for e, used in implied.items() if not e.patient_id and e.identity.patient}
-    return _uses(session, site, EyeRow.patient_key == folded(patient_id)) | unnamed
+    return _uses(session, site, _OF_PATIENT, folded(patient_id)) | unnamed
 
 
 def _patient_of(eye: EyeRow) -> str:
