@@ -1,4 +1,5 @@
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from app.cli import cli
+from app.records.database import Database
 from app.screening.validation import Tally
 from app.settings import Settings
 from tests.bundles import GRADED_RULES, evidence, tiny_bundle
@@ -85,6 +87,14 @@ def seaweed(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """A data folder with an empty database. Migrating takes longer than most tests do."""
+    folder = tmp_path_factory.mktemp("migrated") / "data"
+    Database.open(Settings(data_dir=folder)).close()
+    return folder
+
+
 @pytest.fixture
 def make_settings(request, tmp_path, bundle):
     """This test's data folder and the tiny bundle. `models=None` is the shipped bundle."""
@@ -98,10 +108,17 @@ def make_settings(request, tmp_path, bundle):
 
 
 @pytest.fixture
-def open_clinic(make_settings):
+def open_clinic(make_settings, migrated):
     """Starts a service on this test's data folder, with any settings changed."""
+
+    def start(**changes):
+        settings = make_settings(**changes)
+        if not settings.database_url and not settings.data_dir.exists():
+            shutil.copytree(migrated, settings.data_dir)
+        return running.enter_context(in_process(settings))
+
     with ExitStack() as running:
-        yield lambda **changes: running.enter_context(in_process(make_settings(**changes)))
+        yield start
 
 
 @pytest.fixture
