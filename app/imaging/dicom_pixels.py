@@ -166,8 +166,12 @@ def _run_coded(frame: bytes, dataset: Dataset) -> NDArray[Any]:
 
     samples = np.zeros(_shape(dataset), f"u{dataset.BitsAllocated // 8}")
     if _syntax(dataset) in _JPEG_LS:
+        scan = frame.index(b"\xff\xda")
+        # With no marker to stop at, the decoder takes seconds to give up.
+        if frame.find(jpeg.END, scan) < 0:
+            raise ValueError("no end marker")
         # A scan of one channel means that the channels follow one another.
-        if samples.ndim == 3 and frame[frame.index(b"\xff\xda") + 4] == 1:
+        if samples.ndim == 3 and frame[scan + 4] == 1:
             samples = samples.reshape(3, dataset.Rows, dataset.Columns)
         return imagecodecs.jpegls_decode(frame, out=samples)
     # The decoder trusts the frame's offsets, and would read past its end.
