@@ -20,7 +20,7 @@ run: .venv/.serving ## Install what serving needs, and serve on HOST and PORT
 install: .venv/.everything ## Install everything, torch included
 
 test: install ## Run the tests; those on real images need RETINA_TEST_DATA
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install ## Check format, style, types (also for Windows) and the direction of imports
 	$(BIN)/ruff format --check
