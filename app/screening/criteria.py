@@ -26,6 +26,11 @@ class Criterion:
     met: bool
     shortfall: str
     """What to say if it is not met."""
+    tested: bool = True
+
+    @property
+    def result(self) -> str:
+        return "not tested" if not self.tested else "met" if self.met else "MISSED"
 
 
 def named(diseases: Iterable[str]) -> list[str]:
@@ -89,6 +94,7 @@ def _of_severe(held: Tally) -> Criterion:
         f"{cleared} of {held.eyes} cleared" if held.eyes else "No such eye was tested",
         not cleared,
         f"{cleared} of {held.eyes} eyes with severe or worse retinopathy would be cleared",
+        tested=bool(held.eyes),
     )
 
 

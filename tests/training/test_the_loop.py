@@ -34,8 +34,11 @@ def test_blind_grades_validate_a_bundle_which_then_clears_eyes(open_clinic, bund
     while case := doctor.next_case():
         doctor.grade(case, **truth[case["images"][0]["image_id"]])
     assert needed() == [0] * 4
+    clinic.screen(photograph(999), patient_id="hard", laterality="L")
+    doctor.post(f"/v1/grading/{doctor.next_case()['case_id']}/skip", {})
     ZipFile(BytesIO(doctor.get("/v1/labels.zip").content)).extractall(export := tmp_path / "export")
-    lab("validate", export / "labels.csv", "--models", bundle, "--out", tmp_path / "new")
+    said = lab("validate", export / "labels.csv", "--models", bundle, "--out", tmp_path / "new")
+    assert "Rows left out: 1. In skipped.csv" in said.stdout and "not tested" in said.stdout
     [reviewed] = read_labels(export / "reviews.csv", DISEASES).images
     assert not reviewed.blind and reviewed.labels == dict.fromkeys(DISEASES, "absent")
 

@@ -84,16 +84,15 @@ def _show(study: "SiteStudy", same_folder: bool) -> None:
         print(f"{verdict} at site {study.site} for {CAMERAS[camera]}.")
         for line in trial.missing:
             print(f"  - {line}")
+        if not (trial.missing or any(each.cleared for each in trial.tested)):
+            print("It would have cleared no test eye, so it is safe but saves no work.")
         for name, tally in trial.validation.sensitivity.items():
             if tally.eyes < MIN_EYES:
                 print(f"Grade more eyes that have {name}, or pass --without {name}.")
         if trial.missing and not same_folder and study.rulebook.is_validated(study.site, camera):
             print("The bundle that was tested has earlier evidence for these, and clears eyes.")
         print(f"{trial.calibration_eyes} eyes calibrated, and {len(trial.tested)} were tested:\n")
-        rows = [
-            [each.disease or "", each.asks, each.found, "met" if each.met else "MISSED"]
-            for each in criteria(trial.validation)
-        ]
+        rows = [[c.disease or "", c.asks, c.found, c.result] for c in criteria(trial.validation)]
         print(markdown([["disease", "criterion", "found", ""], *rows]))
         rows = [
             [title, f"{len(eyes)}", f"{sum(each.cleared for [each] in eyes)}"]

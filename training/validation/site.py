@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from app.exchange.labels import LabelTable
+from app.exchange.labels import LabelTable, read_labels
 from app.inference.bundle import Bundle
 from app.inference.manifest import MANIFEST
 from app.pipeline.examiner import Examiner
@@ -55,6 +55,11 @@ def study_site(
         left_out["The picture is identical to an earlier one, and counts once."] = sorted(copies)
     if elsewhere:
         left_out[f"The column `site` does not say {site}."] = sorted(elsewhere)
+    if (put_off := table.path.with_name("skipped.csv")).is_file():
+        reason = f"In {put_off.name}: graders skipped them, so the evidence may lack hard eyes."
+        left_out[reason] = [
+            image.row for image in read_labels(put_off, (), need_files=False).images
+        ]
     cameras = sorted(grouped(eyes, lambda eye: eye.camera).values(), key=len, reverse=True)
     trials = [run_trial(its, examiner.rulebook, site, list(diseases)) for its in cameras]
     return SiteStudy(site, examiner.rulebook, table, tuple(trials), left_out)
