@@ -47,6 +47,8 @@ def export(network: nn.Module, samples: list[Pixels], path: Path, half: bool = T
     assert program
     model = program.model_proto
     _drop_source_locations(model)
+    _pool_by_convolution(model)
+    _gelu_by_tanh(model)
     if half:
         _store_as_fp16(model)
     onnx.save(model, path)
@@ -72,6 +74,31 @@ def _drop_source_locations(model: onnx.ModelProto) -> None:
     for part in parts:
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
+
+
+def _pool_by_convolution(model: onnx.ModelProto) -> None:
+    """ONNX Runtime pools a few channels one number at a time, and convolves them far quicker."""
+    inferred = onnx.shape_inference.infer_shapes(model).graph.value_info
+    shapes = {value.name: value.type.tensor_type.shape.dim for value in inferred}
+    for node in model.graph.node:
+        if node.op_type != "AveragePool" or not (shape := shapes.get(node.input[0])):
+            continue
+        options = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        cell, channels = options["kernel_shape"], shape[1].dim_value
+        if channels == 3 and options["strides"] == cell and not any(options["pads"]):
+            means = np.eye(channels)[..., None, None] * np.full(cell, 1 / np.prod(cell))
+            weights = numpy_helper.from_array(means.astype(np.float32), f"{node.name}.means")
+            model.graph.initializer.append(weights)
+            inputs = [node.input[0], weights.name]
+            node.CopyFrom(helper.make_node("Conv", inputs, node.output, node.name, strides=cell))
+
+
+def _gelu_by_tanh(model: onnx.ModelProto) -> None:
+    """Within 0.0005 of the exact one, in little over half the time."""
+    for node in model.graph.node:
+        if node.op_type == "Gelu":
+            node.ClearField("attribute")
+            node.attribute.append(helper.make_attribute("approximate", "tanh"))
 
 
 def _store_as_fp16(model: onnx.ModelProto) -> None:
