@@ -34,12 +34,15 @@ def measure(
         from training.data.public import read_public
         from training.evaluation.card.reader import Reader
         from training.evaluation.card.sections import rewrite_figures, sections
+        from training.progress import note
 
         bundle, split = options.open_bundle(models), Split.VALIDATION if validation else Split.TEST
         reader = Reader(bundle, read_public(data, work), [split], work, cpu_quota())
         # Folds read every Optos eye, and a manifest of format 1 does not hold whole recipes.
         whole = all("model" in spec.recipe for spec in bundle.manifest.networks)
         again = retrain and not validation and whole
+        if retrain and not (validation or whole):
+            note("A network's recipe is of format 1, so nothing is trained again.")
         origin = options.open_bundle(start) if start else bundle
         parts = [f"Measured on weights `{bundle.manifest.weights_id}`, and {split} images.\n"]
         for title, figures in sections(reader, origin if again else None):
