@@ -110,6 +110,11 @@ def test_the_shipped_bundle_gives_one_answer_in_every_container(make_settings, t
             plain.quality.poor_probability, abs=0.05
         ), name
         assert other.anatomy.fovea == pytest.approx(plain.anatomy.fovea, abs=5), name
-        # Lossy forms hold other pixels. The model card measures how far those move an answer.
         if name in same:
             assert other.scores == plain.scores, name
+        for disease, scores in plain.scores.items():
+            decide = examiner.rulebook.diseases[disease].rule.decide
+            assert decide(other.scores[disease]).label == decide(scores).label, name
+            # Cutting a picture to 256 colours moves a probability further, as the card says.
+            if "palette" not in name:
+                assert other.scores[disease] == pytest.approx(scores, abs=0.05), name
