@@ -5,7 +5,7 @@ import pytest
 from app.exchange.coding import Split
 from app.inference.bundle import SHIPPED, Bundle
 from training.data.public import read_public
-from training.evaluation.card import diseases, gate
+from training.evaluation.card import diseases, gate, steadiness
 from training.evaluation.card.not_retinas import on_other_pictures
 from training.evaluation.card.reader import Reader
 from training.evaluation.card.sections import rewrite_figures
@@ -49,6 +49,12 @@ def test_each_disease_keeps_its_floor(reader):
     assert found["Moderate or worse: AUC", "IDRiD"] >= 0.88
     assert found["Edema: AUC", "IDRiD"] >= 0.88
     assert found["Glaucoma: AUC", "HRF"] >= 0.75
+
+
+def test_an_optos_eyes_pictures_keep_their_floor_of_agreement(reader):
+    assert (
+        values(steadiness.on_consistency(reader))["mCon", "Optos eyes with several images"] >= 0.6
+    )
 
 
 def test_the_gate_passes_good_images_of_unseen_optos_eyes(reader):
