@@ -125,10 +125,11 @@ def test_a_draft_outlives_images_that_come_and_go_and_the_session(server, site, 
     shown(page, 2)
     press(page, "r", "n")
     right.get_by_label("Note").fill("Half written")
+    # Else Back scrolls to the note, even after the page has loaded, and the images stay unseen.
+    page.evaluate("history.scrollRestoration = 'manual'")
     click(right, "link", "2 Jan 2025")
     expect(right.get_by_label("Note")).to_have_value("")
     page.go_back()
-    page.evaluate("scrollTo(0, 0)")
     shown(page, 2)
     server.screen(photograph(glaucoma=0.9), eye_id="P-R", site=site)
     Clinician(server, site, "colleague").post(f"{old}/move", {"eye_id": "other"})
