@@ -63,7 +63,7 @@ def storage(settings: Settings) -> str:
         return f"None yet. The first start makes {settings.data_dir.absolute()}."
     store, content = open_store(settings), secrets.token_bytes(64)
     address = store.put(BytesIO(content))
-    intact = store.intact(address)
+    intact = store.is_intact(address)
     store.delete(address)
     if not intact or store.has(address):
         raise OSError("A test file could not be read back, or could not be deleted.")
@@ -91,7 +91,7 @@ def images(settings: Settings, every: bool) -> str:
         with records.reading() as session:
             wanted = session.scalars(some.limit(None if every else _SAMPLED)).all()
     store, checked = open_store(settings), with_progress(wanted, len(wanted), description="Reading")
-    if damaged := [place_of(address) for address in checked if store.intact(address) is None]:
+    if damaged := [place_of(address) for address in checked if not store.is_intact(address)]:
         raise Refusal(
             "damaged_originals",
             f"{len(damaged)} of {len(wanted)} originals are missing or altered. Check that every "

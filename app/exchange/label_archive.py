@@ -10,6 +10,7 @@ from app.records.grades.labels import LabelledImage
 from app.records.images.store import ImageStore, file_name
 from app.screening.findings import RETINOPATHY
 from app.screening.grade import Grade
+from app.screening.refusal import Refusal
 
 
 class _Pipe(BytesIO):
@@ -50,11 +51,12 @@ def label_archive(
             for image in images:
                 row = _row(image, site, diseases, blind=images is not reviewed)
                 if image.image_id not in written:
-                    if (content := store.intact(image.sha256)) is None:
+                    try:
+                        archive.writestr(_path(image), store.read(image.sha256))
+                    except Refusal:
                         lost.append(row)
                         continue
                     written.add(image.image_id)
-                    archive.writestr(_path(image), content)
                     yield pipe.drain()
                 kept.append(row)
             archive.writestr(name, _table(kept, diseases))

@@ -1,8 +1,8 @@
 """Rule 4: one DICOM instance is one picture, in any transfer syntax."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from io import BytesIO
 
 from app.imaging.likeness import look_alike
 from app.pipeline.examiner import Examiner
@@ -33,7 +33,7 @@ def as_on_record(
         own = [image for image in namesakes if image.visit.eye is eye]
     for image in (*namesakes, *(i for i in unknown if _has_same_uid(store, i, entry))):
         stored = Upload(image.id, partial(store.open, image.sha256))
-        if _is_same(examiner, upload, stored) if store.intact(image.sha256) else image in own:
+        if _is_same(examiner, upload, stored) if store.is_intact(image.sha256) else image in own:
             return replace(entry, image_id=image.id)
     return entry
 
@@ -41,8 +41,10 @@ def as_on_record(
 def _has_same_uid(store: ImageStore, image: ImageRow, entry: Entry) -> bool:
     from app.imaging.dicom_file import read_header
 
-    uid = read_header(BytesIO(store.intact(image.sha256) or b""))["SOPInstanceUID"]
-    return entry.facts.header is not None and uid == entry.facts.header["SOPInstanceUID"]
+    with suppress(Refusal), store.open_intact(image.sha256) as file:
+        uid = read_header(file)["SOPInstanceUID"]
+        return entry.facts.header is not None and uid == entry.facts.header["SOPInstanceUID"]
+    return False
 
 
 def _is_same(examiner: Examiner, one: Upload, other: Upload) -> bool:

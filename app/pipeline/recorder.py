@@ -72,7 +72,7 @@ class Recorder:
             eye, _ = identify(session, entry.site, entry.identity)
             known = find_picture(session, entry, eye)
         replacing = known.sha256 if known else None
-        kept = None if replacing and self.store.intact(replacing) else self._keep(upload)
+        kept = None if replacing and self.store.is_intact(replacing) else self._keep(upload)
         outcomes: Outcomes = {entry.image_id: examined.assessment}
         clashes, used = 0, None
         try:

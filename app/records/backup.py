@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -110,10 +109,11 @@ def _snapshot(database: Database, file: Path) -> set[str]:
 def _copy_originals(source: ImageStore, target: ImageStore, wanted: Iterable[str]) -> list[str]:
     damaged = []
     for sha256 in wanted:
-        if (content := source.intact(sha256)) is None:
+        try:
+            with source.open_intact(sha256) as file:
+                target.put(file)
+        except Refusal:
             damaged.append(sha256)
-        else:
-            target.put(BytesIO(content))
     return damaged
 
 

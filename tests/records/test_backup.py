@@ -46,7 +46,7 @@ def test_a_restored_backup_has_every_row_report_and_image(request, clinic, run, 
     restored = restore(**target)
     assert every_row(restored.database) == every_row(clinic.database)
     assert every_report(restored.database) == every_report(clinic.database)
-    assert all(map(restored.service.store.intact, addresses(clinic.database)))
+    assert all(map(restored.service.store.is_intact, addresses(clinic.database)))
     make_history(restored, "P2", seed=10)
 
 
@@ -70,7 +70,7 @@ def test_a_backup_under_load_is_whole(clinic, run, restore, tmp_path):
     assert stat.S_IMODE((tmp_path / "backup").stat().st_mode) == 0o700
     restored = restore()
     assert before and all(restored.get(f"{i}/original").content == c for i, c in before.items())
-    assert all(map(restored.service.store.intact, addresses(restored.database)))
+    assert all(map(restored.service.store.is_intact, addresses(restored.database)))
 
 
 def test_an_eye_that_is_erased_meanwhile_is_left_out(clinic, restore, tmp_path):

@@ -52,7 +52,7 @@ def test_a_plain_store_behind_tls_keeps_and_erases_files(
         wait_for(caddy, log, lambda: "certificate obtained" in log.read_text())
         store = open_store(make_settings(**bucket | {"s3_endpoint": f"https://127.0.0.1:{port}"}))
         address = store.put(BytesIO(content))
-        assert store.intact(address) == content
+        assert store.read(address) == content
         assert list(store.addresses()) == [address]
         store.delete(address)
         assert not store.has(address)

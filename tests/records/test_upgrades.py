@@ -50,7 +50,7 @@ def test_every_row_report_key_and_image_comes_through(
         # The findings that schema 0004 lost are put right.
         if answer["site"] != "findings":
             assert as_far_as(answer["report"], now.json()) == answer["report"]
-    assert all(map(clinic.service.store.intact, addresses(clinic.database)))
+    assert all(map(clinic.service.store.is_intact, addresses(clinic.database)))
     if release == "0004":
         findings_are_open_again(clinic)
         archives_are_history_and_patients_have_names(clinic)
@@ -60,6 +60,22 @@ def test_every_row_report_key_and_image_comes_through(
         images = clinic.get("/v1/eyes/e/chart").json()["images"].values()
         assert {image["file"]: image["number"] for image in images} == {"a.jpg": 1, "c.jpg": 2}
     make_history(clinic, "new", seed=100, site="new")
+
+
+@pytest.mark.parametrize(("eye_id", "state"), [("x-L", "cleared"), ("x-R", "open")])
+def test_an_all_clear_stands_only_if_the_images_show_the_side_that_the_id_names(
+    tmp_path, open_clinic, eye_id, state
+):
+    unpack("0004", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "data/retina.db")) as database, database:
+        database.execute("UPDATE eyes SET eye_id = ? WHERE eye_id = 'cleared'", [eye_id])
+        left = "json_set(assessment, '$.anatomy.laterality', 'left')"
+        database.execute(f"UPDATE results SET assessment = {left}")
+    clinic = open_clinic()
+    assert clinic.report(eye_id, "validated")["state"] == state
+    stored = "SELECT state FROM visits JOIN eyes ON eyes.id = eye_pk WHERE eye_id = ?"
+    with closing(sqlite3.connect(tmp_path / "data/retina.db")) as database:
+        assert database.execute(stored, [eye_id]).fetchall() == [(state,)]
 
 
 def findings_are_open_again(clinic):

@@ -106,7 +106,7 @@ def test_nothing_is_lost_or_doubled_when_a_replica_is_killed(make_settings, shar
     assert sum(report.visit.images for report in reports.values()) == len(acknowledged)
     copied = Counter(visit.recommendation for visit in rows["visits"])
     assert copied == Counter(report.recommendation for report in reports.values())
-    assert all(map(open_store(settings[0]).intact, acknowledged.values()))
+    assert all(map(open_store(settings[0]).is_intact, acknowledged.values()))
     assert not list(tmp_path.glob("?/images"))
 
 
@@ -148,5 +148,5 @@ def test_pg_dump_and_rclone_restore_every_report(open_clinic, shared, postgres, 
     follow(restore, new := {"database_url": postgres.new_database(), **seaweed.new_bucket()})
     restored = open_clinic(**new)
     assert every_report(restored.database) == every_report(clinic.database)
-    assert all(map(restored.service.store.intact, addresses(clinic.database)))
+    assert all(map(restored.service.store.is_intact, addresses(clinic.database)))
     make_history(restored, "P2", seed=10)

@@ -29,12 +29,11 @@ class ImageStore(ABC):
         self._write(address := _address_of(file), file)
         return address
 
-    def intact(self, sha256: str) -> bytes | None:
-        """The file's content, unless it is missing or altered."""
-        with suppress(FileNotFoundError), self.open(sha256) as file:
-            if hashlib.sha256(content := file.read()).hexdigest() == sha256:
-                return content
-        return None
+    def is_intact(self, sha256: str) -> bool:
+        """Neither missing nor altered."""
+        with suppress(Refusal), self.open_intact(sha256):
+            return True
+        return False
 
     def read(self, sha256: str) -> bytes:
         """The file's content, or a refusal: no part of a damaged one is shown or graded."""
