@@ -113,10 +113,7 @@ def _stored_frame(content: bytes) -> tuple[bytes | Image.Image, bool]:
     from app.imaging import dicom_file, dicom_pixels
 
     dataset = dicom_file.read_description(BytesIO(content))
-    frame = dicom_pixels.read_frame(content, dataset, as_is=True)
-    if isinstance(frame, np.ndarray):
-        frame = dicom_pixels.as_image(frame, dataset)
-    return frame, dicom_pixels.stored_as_rgb(dataset)
+    return dicom_pixels.frame_to_show(content, dataset), dicom_pixels.stored_as_rgb(dataset)
 
 
 def is_dicom(head: bytes) -> bool:
@@ -174,7 +171,7 @@ def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
     size = int(dataset.Columns), int(dataset.Rows)
     _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
     factor = _reduction(size)
-    frame = dicom_pixels.read_frame(content, dataset, as_is=False)
+    frame = dicom_pixels.read_frame(content, dataset)
     if isinstance(frame, bytes):
         layout = jpeg.read_layout(frame)
         as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours

@@ -71,35 +71,46 @@ def copies(dataset: Dataset) -> int:
     return 2 if dataset.BitsAllocated > 8 or _syntax(dataset) == uid.RLELossless else 1
 
 
-def read_frame(content: bytes, dataset: Dataset, as_is: bool) -> bytes | Image.Image | Pixels:
+def read_frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | Pixels:
     """A lossy 8-bit JPEG as it is, since its scan is what identifies it. Otherwise the pixels."""
+    frame = _frame(content, dataset)
+    if isinstance(frame, bytes):
+        layout = jpeg.read_layout(frame)
+        return _as_rgb(jpeg.decode_lossless(frame, layout), dataset) if layout.lossless else frame
+    if isinstance(frame, np.ndarray) and _syntax(dataset) in _NATIVE and content.endswith(b"\0"):
+        planar = dataset.get("PlanarConfiguration")
+        planes = np.moveaxis(np.atleast_3d(frame), 2, 0) if planar else frame[np.newaxis]
+        stalled.require_finished(planes.reshape(*planes.shape[:2], -1), dataset.BitsStored)
+    return _as_rgb(frame, dataset)
+
+
+def frame_to_show(content: bytes, dataset: Dataset) -> bytes | Image.Image:
+    """Never an array, which beside a viewer's image would nearly double the memory."""
+    frame = _frame(content, dataset)
+    if isinstance(frame, bytes):
+        if not (layout := jpeg.read_layout(frame)).lossless:
+            return frame
+        frame = jpeg.decode_whole(frame, layout, as_stored=True)
+    return _as_image(frame, dataset)
+
+
+def _frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | NDArray[Any]:
+    """An 8-bit JPEG as it is. Otherwise the samples as stored."""
     syntax, (pixels, vr) = _syntax(dataset), find_pixels(content)
     if syntax in _NATIVE:
-        planar = bool(dataset.get("PlanarConfiguration"))
-        samples = _native(pixels, dataset, planar, vr)
-        if not as_is and content.endswith(b"\0"):
-            planes = np.moveaxis(np.atleast_3d(samples), 2, 0) if planar else samples[np.newaxis]
-            stalled.require_finished(planes.reshape(*planes.shape[:2], -1), dataset.BitsStored)
-        return _as_rgb(samples, dataset)
+        return _native(pixels, dataset, bool(dataset.get("PlanarConfiguration")), vr)
     stream = BytesIO(content)
     stream.seek(-len(pixels), 2)
     # The first item is the table of offsets.
     frame = b"".join(islice(generate_fragments(stream), 1, _MAX_FRAGMENTS))
     if syntax in _JPEG_2000:
-        return _as_rgb(_of_size(Image.open(BytesIO(frame), formats=["JPEG2000"]), dataset), dataset)
+        return _of_size(Image.open(BytesIO(frame), formats=["JPEG2000"]), dataset)
     if syntax not in _JPEG:
-        return _as_rgb(_run_coded(frame, dataset), dataset)
+        return _run_coded(frame, dataset)
     layout = jpeg.read_layout(frame)
     if layout.size != (dataset.Columns, dataset.Rows):
         raise ValueError("the frame has another size than the header says")
-    if layout.bits != 8:
-        return _as_rgb(_deep_jpeg(frame, layout, dataset), dataset)
-    if layout.lossless and as_is:
-        # A viewer needs an image, and an array beside it would nearly double the memory.
-        return as_image(jpeg.decode_whole(frame, layout, as_stored=True), dataset)
-    if layout.lossless:
-        return _as_rgb(jpeg.decode_lossless(frame, layout), dataset)
-    return frame
+    return frame if layout.bits == 8 else _deep_jpeg(frame, layout, dataset)
 
 
 def stored_as_rgb(dataset: Dataset) -> bool:
@@ -202,10 +213,10 @@ def _as_rgb(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Imag
     plain = stored_as_rgb(dataset) and dataset.BitsStored == 8
     if plain and isinstance(samples, np.ndarray) and samples.itemsize == 1:
         return samples
-    return as_image(samples, dataset)
+    return _as_image(samples, dataset)
 
 
-def as_image(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image:
+def _as_image(samples: NDArray[Any] | Image.Image, dataset: Dataset) -> Image.Image:
     """A strip at a time, so that no conversion makes a full-size copy."""
     colour, width, height = _colour(dataset), dataset.Columns, dataset.Rows
     if isinstance(samples, Image.Image):

@@ -1,7 +1,7 @@
 """Upright 8-bit RGB from an image in any mode and orientation, with no full-size copy."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 
@@ -43,46 +43,52 @@ def reduced(image: Image.Image, orientation: int, factor: int) -> Image.Image:
     """The upright image at 1/`factor` scale. It is `image` itself where nothing has to change."""
     if image.mode == "RGB":
         return upright(image.reduce(factor) if factor > 1 else image, orientation)
-    return reduce_and_hash(image, orientation, factor)[0]
+    return _reduce(_strips(image, orientation), upright_size(image.size, orientation), factor)
 
 
 def reduce_and_hash(image: Image.Image, orientation: int, factor: int) -> tuple[Image.Image, str]:
     """The upright image at 1/`factor` scale, and the hash of its full-size pixels."""
-    reduced, digest = _start(*upright_size(image.size, orientation), factor)
-    for top, strip in _strips(image, orientation):
+    digest = _digest(size := upright_size(image.size, orientation))
+
+    def hashed(strip: Image.Image) -> Image.Image:
         digest.update(strip.tobytes())
-        reduced.paste(strip.reduce(factor), (0, top // factor))
-    return reduced, digest.hexdigest()
+        return strip
+
+    return _reduce(map(hashed, _strips(image, orientation)), size, factor), digest.hexdigest()
 
 
 def reduce_and_hash_samples(samples: Pixels, factor: int) -> tuple[Image.Image, str]:
     """The same for upright samples. The two take about as long, so they run side by side."""
     height, width, _ = samples.shape
-    reduced, digest = _start(width, height, factor)
-    strips = {top: samples[top : top + _STRIP_ROWS] for top in range(0, height, _STRIP_ROWS)}
+    strips = [samples[top : top + _STRIP_ROWS] for top in range(0, height, _STRIP_ROWS)]
 
     def hash_all() -> str:
-        for strip in strips.values():
+        digest = _digest((width, height))
+        for strip in strips:
             digest.update(np.ascontiguousarray(strip).data)
         return digest.hexdigest()
 
     with ThreadPoolExecutor(1, thread_name_prefix="fingerprint") as beside:
         fingerprint = beside.submit(hash_all)
-        for top, strip in strips.items():
-            reduced.paste(Image.fromarray(strip).reduce(factor), (0, top // factor))
-    return reduced, fingerprint.result()
+        return _reduce(map(Image.fromarray, strips), (width, height), factor), fingerprint.result()
 
 
-def _start(width: int, height: int, factor: int) -> tuple[Image.Image, "hashlib._Hash"]:
-    reduced = Image.new("RGB", (ceil(width / factor), ceil(height / factor)))
-    return reduced, hashlib.sha256(f"{width}x{height}".encode())
+def _digest(size: tuple[int, int]) -> "hashlib._Hash":
+    return hashlib.sha256(f"{size[0]}x{size[1]}".encode())
 
 
-def _strips(image: Image.Image, orientation: int) -> Iterator[tuple[int, Image.Image]]:
+def _reduce(strips: Iterable[Image.Image], size: tuple[int, int], factor: int) -> Image.Image:
+    whole = Image.new("RGB", (ceil(size[0] / factor), ceil(size[1] / factor)))
+    for number, strip in enumerate(strips):
+        whole.paste(strip.reduce(factor), (0, number * _STRIP_ROWS // factor))
+    return whole
+
+
+def _strips(image: Image.Image, orientation: int) -> Iterator[Image.Image]:
     width, height = upright_size(image.size, orientation)
     for top in range(0, height, _STRIP_ROWS):
         near, far = top, min(top + _STRIP_ROWS, height)
         if orientation in _FAR_END_FIRST:
             near, far = height - far, height - near
         box = (near, 0, far, width) if orientation in _SIDEWAYS else (0, near, width, far)
-        yield top, upright(image.crop(box), orientation)
+        yield upright(image.crop(box), orientation)
