@@ -217,7 +217,7 @@ def _observation(report: Report, source: str, disease: str, label: Label | None)
         "id": _id(report, source, disease),
         "category": [_concept("Imaging", (f"{_HL7}observation-category", "imaging"))],
         "code": _diagnosis(report, disease, Label.PRESENT),
-        "bodySite": _concept(f"{wording.eye_side(report)}, id {report.eye_id}", *eye),
+        "bodySite": _concept(f"{wording.eye_side(side)}, id {report.eye_id}", *eye),
     }
     if label:
         code = (f"{_HL7}v3-ObservationInterpretation", INTERPRETATIONS[label])

@@ -9,6 +9,7 @@ from app.exchange.typesetting import embedded, typeset
 from app.records.images.gallery import Gallery
 from app.records.tables import now
 from app.records.visits.reports import site_image
+from app.screening.identity import Identity
 from app.screening.image import ImageReport
 from app.screening.report import Report
 from app.screening.review import FellowEye, State
@@ -36,14 +37,14 @@ def report_pdf(
         {"svg": embedded(jpeg), "caption": f"{row.number}. {wording.image_verdict(report, image)}"}
         for (row, image), jpeg in zip(rows, thumbnails, strict=True)
     ]
-    review = report.review
+    review, eye = report.review, Identity(report.eye_id, report.patient_id, report.laterality)
     content = {
         "eye": report.eye_id,
         "notice": notice,
         "facts": [
-            ("Patient", report.patient_id or "Not given"),
+            ("Patient", eye.patient.id if eye.patient else "Not given"),
             ("Eye id", report.eye_id),
-            ("Side", wording.eye_side(report)),
+            ("Side", wording.eye_side(eye.side)),
             ("Visit", str(report.visit.date)),
         ],
         "withdrawn": not report.images,

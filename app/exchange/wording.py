@@ -2,7 +2,6 @@
 
 from datetime import datetime, tzinfo
 from math import floor
-from typing import Protocol
 
 from app.screening.assessment import Camera, Side
 from app.screening.consensus import other_side
@@ -50,13 +49,8 @@ def thresholds(rule: DecisionRule) -> str:
     )
 
 
-class _Sided(Protocol):
-    @property
-    def laterality(self) -> Side | None: ...
-
-
-def eye_side(eye: _Sided) -> str:
-    return f"{eye.laterality.capitalize()} eye" if eye.laterality else "Eye of unstated side"
+def eye_side(side: Side | None) -> str:
+    return f"{side.capitalize()} eye" if side else "Eye of unstated side"
 
 
 def time(when: datetime, zone: tzinfo | None) -> str:

@@ -22,6 +22,12 @@ def test_an_id_prints_as_written(clinic, eye_id):
     assert eye_id in printed(pdf_of(clinic, eye_id))
 
 
+def test_an_eye_id_alone_gives_the_patient_and_side_that_it_implies(clinic):
+    clinic.screen(photograph(), eye_id="P17-L")
+    text = printed(pdf_of(clinic, "P17-L"))
+    assert "Left eye" in text and text.count("P17") > text.count("P17-L")
+
+
 def test_a_character_that_no_font_has_is_spelt_out(clinic):
     clinic.screen(photograph(), eye_id="a😀")
     assert "a[U+1F600]" in printed(pdf_of(clinic, "a😀"))

@@ -106,7 +106,7 @@ def next_case(session: Session, caller: Caller) -> Case | None:
     diseases = session.get_one(BundleRow, visit.bundle_id).rulebook.diseases
     return Case(
         visit.id,
-        visit.eye.laterality,
+        visit.eye.identity.side,
         tuple(CaseImage(image.id, image.width, image.height) for image in images),
         {name: Question(d.title, d.positive_means) for name, d in diseases.items()},
     )
