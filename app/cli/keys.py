@@ -57,8 +57,10 @@ def list_() -> None:
 
     table = Table("id", "name", "role", "site", "created", "revoked", "clinic", box=None)
     with _records() as session:
+        zone_of = load_settings().zone_of
         for key in list_keys(session):
-            days = (f"{t:%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at))
+            times = key.created_at, key.revoked_at
+            days = (f"{t.astimezone(zone_of(key.site)):%Y-%m-%d}" if t else "" for t in times)
             table.add_row(f"#{key.id}", key.name, key.role, key.site, *days, key.clinic)
     Console(markup=False, emoji=False).print(table)
 
