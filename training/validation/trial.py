@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.exchange.coding import Split
-from app.screening.assessment import Side
 from app.screening.criteria import TEST_SHARE, named, shortfalls
 from app.screening.findings import OTHER_ABNORMALITY, RETINOPATHY, Label, Severity
 from app.screening.rulebook import Rulebook
+from app.screening.surroundings import has_both_eyes
 from app.screening.trial import TestedEye, propose, put_to_test
 from app.screening.truth import Truth
 from app.screening.validation import Validation
@@ -54,7 +54,7 @@ class Trial:
         units = grouped(self.tested, lambda each: each.eye.person if by_patient else id(each))
         rows: dict[tuple[int, str], list[list[TestedEye]]] = {}
         for unit in units.values():
-            if not by_patient or {each.eye.side for each in unit} >= set(Side):
+            if not by_patient or has_both_eyes([each.eye.side for each in unit]):
                 own = [row for each in unit for row in self.groups(each.eye.truth)]
                 for row in {r for r in own if r[1] != "Healthy" or own.count(r) == len(unit)}:
                     rows.setdefault(row, []).append(unit)

@@ -64,6 +64,12 @@ def require_filed_under(image: ImageRow, eye_id: str | None) -> None:
 
 
 def destination_of(session: Session, image: ImageRow, target: Identity) -> Identity:
+    return _destination(session, image, target)[1]
+
+
+def _destination(
+    session: Session, image: ImageRow, target: Identity
+) -> tuple[EyeRow | None, Identity]:
     """A move may make a new eye, but says nothing new of one that is on record."""
     eye, known = identify(session, image.site, target, _respelt(session, image, target))
     implied = known.patient_id and known.laterality and replace(known, eye_id=None).resolve()
@@ -73,12 +79,12 @@ def destination_of(session: Session, image: ImageRow, target: Identity) -> Ident
             "That eye is on record without this patient or side, and a move does not change an "
             "eye. Check its id, and give only that.",
         )
-    return known
+    return eye, known
 
 
 def describe_destination(session: Session, image: ImageRow, target: Identity) -> Destination:
-    site, known = image.site, destination_of(session, image, target)
-    eye, patient = identify(session, site, known, _respelt(session, image, known))[0], known.patient
+    eye, known = _destination(session, image, target)
+    site, patient = image.site, known.patient
     theirs = eyes_of(session, site, patient.id) if patient else [*filter(None, [eye])]
     theirs = [each for each in theirs if not patient or patient.is_same(each.identity.patient)]
     visits = VisitRow.eye_pk.in_([each.id for each in theirs]), VisitRow.state != State.EMPTY

@@ -47,34 +47,50 @@ def identify(
     alike = _of_patients_like(session, site, stated.patient_id) if stated.patient_id else {}
     claiming = [each for each in alike if alike[each] and each not in respelt]
     stated = replace(stated, patient_id=_patients_spelling(claiming, stated.patient_id))
-    if not stated.eye_id and (rivals := _rivals(claiming, stated) or _rivals(alike, stated)):
-        if eye not in rivals and len(rivals) > 1:
-            raise Refusal(
-                "identity_conflict",
-                "Several eyes on record have this patient and side. Give the eye_id.",
-            )
-        eye = eye if eye in rivals else rivals[0]
+    if not stated.eye_id:
+        eye = _one_of(_rivals(claiming, stated) or _rivals(alike, stated), eye)
     in_use = eye is not None and (named | alike)[eye]
     if not in_use and (others := [each for each in used if each not in respelt]):
         raise _other_case("eye_id", stated.resolve(), others[0].eye_id)
     before = eye.identity if eye else Identity(plain(stated.resolve()))
     known = _taken_on(session, eye, stated) if eye else before.merge(stated)
+    if known.patient_id and not stated.patient_id:
+        claiming = eyes_in_use(session, site, known.patient_id)
+    placed = in_use and before.patient_id and before.laterality
+    _require_fitting_name(before, known)
+    if stated.eye_id and not placed:
+        _require_no_rival(claiming, eye, known)
+    return eye, known
+
+
+def _one_of(rivals: Sequence[EyeRow], named: EyeRow | None) -> EyeRow | None:
+    """The eye of a patient and side, of which `named` has the id that they imply."""
+    if named in rivals or not rivals:
+        return named
+    if len(rivals) > 1:
+        raise Refusal(
+            "identity_conflict",
+            "Several eyes on record have this patient and side. Give the eye_id.",
+        )
+    return rivals[0]
+
+
+def _require_fitting_name(before: Identity, known: Identity) -> None:
     if known.misnamed and not before.misnamed:
         raise Refusal(
             "identity_conflict",
             f"The eye_id ends in {known.resolve()[-2:]}, but the side is {known.laterality}. "
             "Check which eye this is, then send the image again.",
         )
-    if known.patient_id and not stated.patient_id:
-        claiming = eyes_in_use(session, site, known.patient_id)
-    placed = in_use and before.patient_id and before.laterality
-    if stated.eye_id and not placed and set(_rivals(claiming, known)) - {eye}:
+
+
+def _require_no_rival(theirs: Iterable[EyeRow], eye: EyeRow | None, known: Identity) -> None:
+    if set(_rivals(theirs, known)) - {eye}:
         raise Refusal(
             "identity_conflict",
             f"This patient already has a {known.laterality} eye, under another eye_id. "
             "Give that one, or only the patient and the side.",
         )
-    return eye, known
 
 
 def eyes_in_use(session: Session, site: str, patient_id: str) -> list[EyeRow]:
