@@ -84,13 +84,13 @@ def each_request(server: Server, eyes: int) -> Iterator[tuple[str, Request]]:
     for name in ("feed: a new page", "feed: a page read before"):
         yield name, _follow_feed(server).__next__
     grader = _key(server, "grader", "grader")
-    yield "grading queue", partial(_timed, server, "/v1/grading", grader)
-    yield "grading page", partial(_timed, server, "/grading", grader)
+    yield "grading queue", partial(server.get, "/v1/grading", grader)
+    yield "grading page", partial(server.get, "/grading", grader)
     yield "saving a blind grade", partial(_grade, server, grader)
     yield "skipping a case", partial(_skip, server, grader)
     quiet, busy = (_key(server, room, "station") for room in (QUIET_ROOM, BUSY_ROOM))
-    yield "captures, of 4 images", partial(_timed, server, "/v1/captures", quiet)
-    yield "captures, of 1000 images", partial(_timed, server, "/v1/captures", busy)
+    yield "captures, of 4 images", partial(server.get, "/v1/captures", quiet)
+    yield "captures, of 1000 images", partial(server.get, "/v1/captures", busy)
     yield "correcting a capture", _correct(server, quiet).__next__
     image = server.web.get("/v1/eyes/P3-L/report").json()["images"][0]["image_id"]
     yield "a move's destination", partial(server.get, f"/v1/images/{image}/destination?eye_id=P0-L")
@@ -151,13 +151,6 @@ def _key(server: Server, name: str, role: str) -> dict[str, str]:
     return {"Authorization": f"Bearer {key}"}
 
 
-def _timed(server: Server, path: str, key: dict[str, str], body: object = None) -> float:
-    start = time.perf_counter()
-    method = "GET" if body is None else "POST"
-    server.web.request(method, path, headers=key, json=body).raise_for_status()
-    return time.perf_counter() - start
-
-
 def _follow_feed(server: Server) -> Iterator[float]:
     cursor = ""
     while True:
@@ -175,19 +168,21 @@ def _all_clear(diseases: Sequence[str], images: Sequence[dict[str, Any]]) -> dic
 def _grade(server: Server, key: dict[str, str]) -> float:
     case = server.web.get("/v1/grading", headers=key).json()["case"]
     grade = _all_clear(case["diseases"], case["images"])
-    return _timed(server, f"/v1/grading/{case['case_id']}", key, grade)
+    return server.timed("POST", f"/v1/grading/{case['case_id']}", headers=key, json=grade)
 
 
 def _skip(server: Server, key: dict[str, str]) -> float:
     case = server.web.get("/v1/grading", headers=key).json()["case"]
-    return _timed(server, f"/v1/grading/{case['case_id']}/skip", key, {})
+    return server.timed("POST", f"/v1/grading/{case['case_id']}/skip", headers=key, json={})
 
 
 def _correct(server: Server, key: dict[str, str]) -> Iterator[float]:
     image = server.web.get("/v1/captures", headers=key).json()["images"][0]
     for patient in cycle(sorted(("P1", "P2"), key=image["patient_id"].__eq__)):
         right = {"patient_id": patient, "laterality": image["laterality"]}
-        yield _timed(server, f"/v1/captures/{image['image_id']}/move", key, right)
+        yield server.timed(
+            "POST", f"/v1/captures/{image['image_id']}/move", headers=key, json=right
+        )
 
 
 def _review(server: Server, patient: str) -> float:
@@ -200,7 +195,7 @@ def _review(server: Server, patient: str) -> float:
         for eye in found["eyes"].values()
     }
     body = {"date": found["date"], "eyes": eyes}
-    return _timed(server, f"/v1/patients/{patient}/reviews", {}, body)
+    return server.timed("POST", f"/v1/patients/{patient}/reviews", json=body)
 
 
 def _p95(seconds: Sequence[float]) -> float:

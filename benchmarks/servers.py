@@ -37,7 +37,7 @@ class Server:
     def post(self, file: Path, eye: str | None = None) -> float:
         """Screen one file, by default as a new eye, and return the seconds that it took."""
         parts = {"image": (file.name, file.read_bytes())}
-        return self._timed(
+        return self.timed(
             "POST", "/v1/screen", files=parts, data={"eye_id": eye or uuid.uuid4().hex}
         )
 
@@ -54,12 +54,12 @@ class Server:
             raise RuntimeError(f"C-STORE failed: {answer}")
         return seconds
 
-    def get(self, path: str) -> float:
-        return self._timed("GET", path)
+    def get(self, path: str, key: dict[str, str] | None = None) -> float:
+        return self.timed("GET", path, headers=key)
 
-    def _timed(self, method: str, path: str, **body: Any) -> float:
+    def timed(self, method: str, path: str, **request: Any) -> float:
         start = time.perf_counter()
-        self.web.request(method, path, **body).raise_for_status()
+        self.web.request(method, path, **request).raise_for_status()
         return time.perf_counter() - start
 
     def throughput(self, files: list[Path], clients: int) -> float:

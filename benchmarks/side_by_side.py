@@ -96,10 +96,10 @@ def side_by_side(
             SAME_NETWORKS: [stack.enter_context(ours(work, papers))] * 2,
             OURS: [stack.enter_context(ours(work))] * 2,
         }
-        return [_take_turns(servers, files, rounds) for files, rounds in loads]
+        return [take_turns(servers, files, rounds) for files, rounds in loads]
 
 
-def _take_turns(
+def take_turns(
     servers: dict[str, list[Server]], files: list[Path], rounds: Rounds
 ) -> dict[str, Speed]:
     speeds = {name: Speed([], []) for name in servers}

@@ -1,12 +1,13 @@
 """Uploads with the records in PostgreSQL and the originals in S3, both on this machine."""
 
 import statistics
+from dataclasses import astuple
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.servers import ours
-from benchmarks.side_by_side import CLIENTS, Rounds
+from benchmarks.side_by_side import OURS, Rounds, take_turns
 from tests.servers import postgres_server, seaweed_server
 
 
@@ -26,13 +27,10 @@ def store_rows(files: list[Path], rounds: Rounds, work: Path) -> list[list[str]]
                 bucket = {f"RETINA_{k.upper()}": v for k, v in seaweed.new_bucket().items()}
                 settings |= bucket | seaweed.environment
             with ours(work, settings=settings) as server:
-                server.throughput(files[: rounds.warm_up], CLIENTS)
-                start, rates, seconds = server.cpu_seconds(), [], []
-                for together, singly in rounds.of(files):
-                    rates.append(server.throughput(together, CLIENTS))
-                    seconds += map(server.post, singly)
-                cpu = (server.cpu_seconds() - start) / (rounds.files - rounds.warm_up)
-            rate, ms = statistics.median(rates), 1000 * statistics.median(seconds)
+                start = server.cpu_seconds()
+                speed = take_turns({OURS: [server] * 2}, files, rounds)[OURS]
+                cpu = (server.cpu_seconds() - start) / rounds.files
+            rate, ms = map(statistics.median, astuple(speed))
             rows.append(
                 [f"{records}, {originals}", f"{rate:.1f}", f"{ms:.0f}", f"{1000 * cpu:.0f}"]
             )
