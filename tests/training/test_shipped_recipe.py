@@ -45,7 +45,7 @@ def test_a_column_and_three_lines_add_a_disease_that_is_then_served(
         for name in ("gate", "pole", "disc", "periphery")
     )
     (recipe := tmp_path / "drusen.toml").write_text(ADDED + tiny)
-    changes = ["gate.view.height=64", "gate.close_up.width=64", "pole.continuation.epochs=1"]
+    changes = ["gate.view.height=64", "gate.close_up.width=64"]
     options = "--data", labels, "--work", tmp_path, *(f"--set={change}" for change in changes)
     lab("train", recipe, *options, "--out", tmp_path / "all")
 

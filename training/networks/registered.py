@@ -18,6 +18,20 @@ _ENOUGH_PLACES = 6
 """So many places with the same evidence give the whole view that evidence."""
 
 
+class _WholeView(nn.Module):
+    """Evidence for every place at once, for what is diffuse and has no one suspect place."""
+
+    def __init__(self, width: int, heads: list[bool]) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm2d(width, momentum=0.02, affine=False)
+        self.weight = nn.Parameter(torch.zeros(len(heads), width))
+        self.used = nn.Buffer(torch.tensor(heads).float(), persistent=False)
+
+    def forward(self, places: Tensor) -> Tensor:
+        mean: Tensor = self.norm(places.permute(0, 3, 1, 2)).mean((2, 3))
+        return (functional.linear(mean, self.weight) * self.used)[:, None, None]
+
+
 class RegisteredDetector(Detector):
     """Evidence at each place of the view, pooled into a score for each head."""
 
@@ -31,6 +45,8 @@ class RegisteredDetector(Detector):
         self.lesions = nn.Linear(self.width, len(LESIONS)) if recipe.places else None
         if self.lesions:
             nn.init.constant_(self.lesions.bias, -5)
+        wide = [head in recipe.whole_view for head in self.heads]
+        self.whole_view = _WholeView(self.width, wide) if any(wide) else None
         # Set by calibration.
         self.slope, self.offset = nn.Buffer(torch.ones(count)), nn.Buffer(torch.zeros(count))
 
@@ -47,6 +63,8 @@ class RegisteredDetector(Detector):
         if self.mirror and not self.training:
             places = (places + self._places(channels.flip(3)).flip(2)) / 2
         maps = self.evidence(places).float()
+        if self.whole_view:
+            maps = maps + self.whole_view(places)
         scores = self.pool(maps.flatten(1, 2)) * self.slope + self.offset
         attention = maps.flatten(1, 2).softmax(1).mean(2, keepdim=True)
         shown = maps * self.slope + self.offset
@@ -111,7 +129,7 @@ class DiscDetector(RegisteredDetector):
 
 def _red_and_green(image: Tensor) -> tuple[Tensor, Tensor]:
     """The two channels that an Optos records, and where it records anything."""
-    pixels = image.permute(0, 3, 1, 2)[:, :2].float()
+    pixels = image.permute(0, 3, 1, 2)[:, :2].contiguous().float()
     brightness = functional.avg_pool2d(pixels.sum(1, keepdim=True), 4)
     dark = (brightness < 0.15 * brightness.mean((2, 3), keepdim=True) + 4).float()
     return pixels, functional.interpolate(1 - functional.max_pool2d(dark, 3, 1, 1), scale_factor=4)

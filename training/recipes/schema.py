@@ -99,16 +99,14 @@ class Schedule(Section):
     workers: NonNegativeInt = 0
 
 
-ONE_PASS = {"continuation": None, "refinement": None}
-
-
 class Refinement(Section):
-    """A further pass, whose rate decays. What it leaves out is as in the first."""
+    """A second pass, whose rate decays. What it leaves out is as in the first."""
 
     epochs: PositiveInt
     rate: PositiveFloat
     agreement: NonNegativeFloat | None = None
     frozen: Share | None = None
+    places: NonNegativeFloat | None = None
     mix: list[Source] | None = None
     augmentation: Augmentation | None = None
 
@@ -119,6 +117,7 @@ class NetworkRecipe(Schedule):
     pretrained: bool = True
     start_from_bundle: bool = False
     shading: bool = False
+    whole_view: list[Column] = []
     mirror: bool = False
     view: View
     close_up: LandmarkView | None = None
@@ -138,7 +137,6 @@ class NetworkRecipe(Schedule):
     beta: NonNegativeFloat = 0
     agreement: NonNegativeFloat = 0
     places: NonNegativeFloat = 0
-    continuation: Refinement | None = None
     refinement: Refinement | None = None
 
     calibrate: bool = False
@@ -155,8 +153,8 @@ class NetworkRecipe(Schedule):
             raise ValueError("it needs at least one of `diseases`")
         if self.model != "trustdetector" and "three_class" in self.outputs.values():
             raise ValueError("only the model trustdetector has three-class outputs")
-        if papers and (self.calibrate or self.mirror or self.places):
-            raise ValueError("the papers' networks take no calibrate, mirror or places")
+        if papers and (self.calibrate or self.mirror or self.places or self.whole_view):
+            raise ValueError("the papers' networks take no calibrate, mirror, places or whole_view")
         return self
 
     @property
@@ -172,13 +170,12 @@ class NetworkRecipe(Schedule):
         return {name: o.kind or "binary" for name, o in self.diseases.items()} or {POOR: "binary"}
 
     def passes(self) -> Iterator["NetworkRecipe"]:
-        yield (first := self.model_copy(update=ONE_PASS))
-        rest = filter(None, [self.continuation, self.refinement])
-        for seed, later in enumerate(rest, self.seed + 1):
+        yield (first := self.model_copy(update={"refinement": None}))
+        if later := self.refinement:
             changes = {key: value for key, value in later if value is not None and key != "rate"}
             changes["learning_rate"] = later.rate * self.learning_rate
             changes["head_learning_rate"] = later.rate * (self.head_learning_rate or 0) or None
-            yield first.model_copy(update=changes | {"seed": seed, "decay": True})
+            yield first.model_copy(update=changes | {"seed": self.seed + 1, "decay": True})
 
 
 class Recipe(Section):

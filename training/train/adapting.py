@@ -7,7 +7,7 @@ from app.inference.manifest import DetectorSpec
 from app.screening.findings import EDEMA, GLAUCOMA, RETINOPATHY
 from app.screening.refusal import Refusal
 from training.recipes.loading import Keys, merged, read_keys
-from training.recipes.schema import ONE_PASS, heads
+from training.recipes.schema import heads
 from training.train.bundle import weights_file
 from training.train.runs import StartingWeights
 
@@ -55,7 +55,7 @@ class Adaptation:
             raise Refusal("invalid_recipe", f"No detector {strangers.pop()!r}. There are: {known}.")
         for name, section in self._sections.items():
             own = {disease: output for disease, output in added.items() if homes[disease] == name}
-            fixed = {"start_from_bundle": True, "diseases": own, **ONE_PASS}
+            fixed = {"start_from_bundle": True, "diseases": own, "refinement": None}
             found[name] = merged(section, changes | fixed)
         return found
 

@@ -41,7 +41,7 @@ _AFTER_FITTING: Any = {"view": {"grid"}, "close_up": {"grid"}, "workers": True, 
 _AFTER_FITTING |= dict.fromkeys(["calibrate", "int8", "threshold", "present_threshold"], True)
 _AFTER_FITTING |= dict.fromkeys(["looked_at", "diseases"], True)
 """A change to these keeps the checkpoint, and changes only what is exported."""
-_BY_HEAD = ("evidence.weight", "evidence.bias", "slope", "offset")
+_BY_HEAD = ("evidence.weight", "evidence.bias", "whole_view.weight", "slope", "offset")
 
 
 class StartingWeights(NamedTuple):
