@@ -172,11 +172,10 @@ def _read_dicom(content: bytes, max_pixels: int) -> tuple[Picture, FileFacts]:
     _check_size("this kind of DICOM", size, max_pixels // dicom_pixels.copies(dataset))
     factor = _reduction(size)
     frame = dicom_pixels.read_frame(content, dataset)
-    if isinstance(frame, bytes):
-        layout = jpeg.read_layout(frame)
-        as_stored = dicom_pixels.stored_as_rgb(dataset) and not layout.names_colours
-        orientation = _orientation(Image.open(BytesIO(frame), formats=["JPEG"]))
-        picture, fingerprint = _from_scan(frame, layout, orientation, factor, as_stored)
+    if isinstance(frame, dicom_pixels.JpegFrame):
+        as_stored = dicom_pixels.stored_as_rgb(dataset) and not frame.layout.names_colours
+        orientation = _orientation(Image.open(BytesIO(frame.content), formats=["JPEG"]))
+        picture, fingerprint = _from_scan(*frame, orientation, factor, as_stored)
     elif isinstance(frame, Image.Image):
         picture, fingerprint = _from_pixels(frame, 1, factor)
     else:

@@ -3,7 +3,7 @@
 import re
 from io import BytesIO
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,12 +71,18 @@ def copies(dataset: Dataset) -> int:
     return 2 if dataset.BitsAllocated > 8 or _syntax(dataset) == uid.RLELossless else 1
 
 
-def read_frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | Pixels:
+class JpegFrame(NamedTuple):
+    """With its layout, which takes a pass over the whole frame to read."""
+
+    content: bytes
+    layout: jpeg.Layout
+
+
+def read_frame(content: bytes, dataset: Dataset) -> JpegFrame | Image.Image | Pixels:
     """A lossy 8-bit JPEG as it is, since its scan is what identifies it. Otherwise the pixels."""
     frame = _frame(content, dataset)
-    if isinstance(frame, bytes):
-        layout = jpeg.read_layout(frame)
-        return _as_rgb(jpeg.decode_lossless(frame, layout), dataset) if layout.lossless else frame
+    if isinstance(frame, JpegFrame):
+        return _as_rgb(jpeg.decode_lossless(*frame), dataset) if frame.layout.lossless else frame
     if isinstance(frame, np.ndarray) and _syntax(dataset) in _NATIVE and content.endswith(b"\0"):
         planar = dataset.get("PlanarConfiguration")
         planes = np.moveaxis(np.atleast_3d(frame), 2, 0) if planar else frame[np.newaxis]
@@ -87,14 +93,14 @@ def read_frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | Pixels
 def frame_to_show(content: bytes, dataset: Dataset) -> bytes | Image.Image:
     """Never an array, which beside a viewer's image would nearly double the memory."""
     frame = _frame(content, dataset)
-    if isinstance(frame, bytes):
-        if not (layout := jpeg.read_layout(frame)).lossless:
-            return frame
-        frame = jpeg.decode_whole(frame, layout, as_stored=True)
+    if isinstance(frame, JpegFrame):
+        if not frame.layout.lossless:
+            return frame.content
+        frame = jpeg.decode_whole(*frame, as_stored=True)
     return _as_image(frame, dataset)
 
 
-def _frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | NDArray[Any]:
+def _frame(content: bytes, dataset: Dataset) -> JpegFrame | Image.Image | NDArray[Any]:
     """An 8-bit JPEG as it is. Otherwise the samples as stored."""
     syntax, (pixels, vr) = _syntax(dataset), find_pixels(content)
     if syntax in _NATIVE:
@@ -110,7 +116,7 @@ def _frame(content: bytes, dataset: Dataset) -> bytes | Image.Image | NDArray[An
     layout = jpeg.read_layout(frame)
     if layout.size != (dataset.Columns, dataset.Rows):
         raise ValueError("the frame has another size than the header says")
-    return frame if layout.bits == 8 else _deep_jpeg(frame, layout, dataset)
+    return JpegFrame(frame, layout) if layout.bits == 8 else _deep_jpeg(frame, layout, dataset)
 
 
 def stored_as_rgb(dataset: Dataset) -> bool:
