@@ -9,8 +9,8 @@ from app.exchange.typesetting import embedded, typeset
 from app.records.images.gallery import Gallery
 from app.records.tables import now
 from app.records.visits.reports import site_image
-from app.screening.identity import Identity
 from app.screening.image import ImageReport
+from app.screening.patient import identity_of
 from app.screening.report import Report
 from app.screening.review import FellowEye, State
 
@@ -37,7 +37,7 @@ def report_pdf(
         {"svg": embedded(jpeg), "caption": f"{row.number}. {wording.image_verdict(report, image)}"}
         for (row, image), jpeg in zip(rows, thumbnails, strict=True)
     ]
-    review, eye = report.review, Identity(report.eye_id, report.patient_id, report.laterality)
+    review, eye = report.review, identity_of(report)
     content = {
         "eye": report.eye_id,
         "notice": notice,

@@ -85,8 +85,12 @@ def report_patient(patient: Patient, name: str | None, reports: Sequence[Report]
     )
 
 
+def identity_of(report: Report) -> Identity:
+    return Identity(report.eye_id, report.patient_id, report.laterality)
+
+
 def side_of(report: Report) -> Side | None:
-    return Identity(report.eye_id, report.patient_id, report.laterality).side
+    return identity_of(report).side
 
 
 def eye_name(report: Report) -> str:
