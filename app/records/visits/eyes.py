@@ -54,11 +54,11 @@ def identify(
         raise _other_case("eye_id", stated.resolve(), others[0].eye_id)
     before = eye.identity if eye else Identity(plain(stated.resolve()))
     known = _taken_on(session, eye, stated) if eye else before.merge(stated)
-    if known.patient_id and not stated.patient_id:
-        claiming = eyes_in_use(session, site, known.patient_id)
-    placed = in_use and before.patient_id and before.laterality
     _require_fitting_name(before, known)
+    placed = in_use and before.patient_id and before.laterality
     if stated.eye_id and not placed:
+        if known.patient_id and not stated.patient_id:
+            claiming = eyes_in_use(session, site, known.patient_id)
         _require_no_rival(claiming, eye, known)
     return eye, known
 
